@@ -14,15 +14,20 @@ from cyclecast.text import printable
 
 COMMANDS = {
     "predict": "predict the blocks, loops and functions of a binary, of --hex bytes or of a table",
+    "explain": "say what limits a loop or block, and what each instruction costs",
+    "diff": "compare two builds, and fail if the new one is slower",
+    "profile": "run a program under an emulator, and predict where its cycles go on any CPU",
     "cpus": "list the models at hand, with their label source and error",
     "calibrate": "measure this machine, fine-tune a model for it and make that the default",
     "corpus": "collect distinct blocks from binaries into a table",
     "measure": "label a table's blocks with cycles or energy measured on this machine",
     "simulate": "label a table's blocks with cycles or energy from a simulator of an Arm core",
+    "trace": "label the blocks of running programs with their cycles in context",
+    "pretrain": "learn a tokenizer and an encoder from unlabelled code, for orxestra and palmtree",
     "train": "train a model on a labelled table",
     "finetune": "adapt a model to another labelled table",
     "evaluate": "judge models against a labelled table",
-    "reproduce": "rerun the DeepPM paper's experiments on a labelled table",
+    "reproduce": "rerun the DeepPM or ORXESTRA paper's experiments on a labelled table",
 }
 TRAINING_PACKAGES = {"torch", "onnx"}
 

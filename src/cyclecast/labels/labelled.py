@@ -80,9 +80,9 @@ def read_labels(
     if cells is None:
         raise CyclecastError(f"{table.name} has no '{column}' column; 'cyclecast measure' adds one")
     values = np.array(numbers(cells))
-    has_reason = _words(table, "reason") != ""
+    has_reason = table.words("reason") != ""
     if quantity == "energy":
-        has_reason |= _words(table, "energy_reason") != ""
+        has_reason |= table.words("energy_reason") != ""
     is_rejected = np.isnan(values) & has_reason
     if is_rejected.all():
         raise CyclecastError(f"{table.name} has no labels: every row has a reason in place of one")
@@ -92,15 +92,15 @@ def read_labels(
 
     kept = ~is_rejected
     sources = sorted(set(_stated(table, "source", source, kept, SOURCES)))
-    if quantity == "energy" and (_words(table, "energy_source") != "")[kept].all():
+    if quantity == "energy" and (table.words("energy_source") != "")[kept].all():
         sources = ["measured"]  # it names the meter; `source` then speaks for the cycles alone
     definitions = _stated(table, "definition", definition, kept, DEFINITIONS)
     everything = Labelled(
         table.blocks(),
         values,
-        _words(table, "program", fold=False),
-        _words(table, "split"),
-        _words(table, "origin") == "generated",
+        table.words("program", fold=False),
+        table.words("split"),
+        table.words("origin") == "generated",
         np.arange(len(table)),
         table.name,
         quantity,
@@ -110,12 +110,6 @@ def read_labels(
         f"mixed ({', '.join(sources)})" if len(sources) > 1 else sources[0] or None,
     )
     return everything.take(kept)
-
-
-def _words(table: Table, name: str, fold: bool = True) -> NDArray[np.str_]:
-    cells = table.column(name) or [None] * len(table)
-    cleaned = {cell: "" if cell is None else str(cell).strip()[:200] for cell in set(cells)}
-    return np.array([cleaned[cell].lower() if fold else cleaned[cell] for cell in cells])
 
 
 def _check_values(
@@ -138,7 +132,7 @@ def _stated(
     table: Table, name: str, given: str | None, kept: NDArray[np.bool_], allowed: Sequence[str] = ()
 ) -> list[str]:
     """The column's word in each kept row. A blank takes the given word, or else the table's only one."""
-    words = _words(table, name)
+    words = table.words(name)
     present = sorted(set(words[kept].tolist()) - {""})
     if allowed and (strange := np.flatnonzero(kept & ~np.isin(words, ["", *allowed])).tolist()):
         raise table.fault(strange, f"'{name}' is '{words[strange[0]]}', not one of {', '.join(allowed)}")

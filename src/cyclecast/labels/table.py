@@ -5,11 +5,14 @@ import gzip
 import io
 import re
 import zlib
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 from typing import Any, TextIO
+
+import numpy as np
+from numpy.typing import NDArray
 
 from cyclecast.errors import CyclecastError
 from cyclecast.files import replacing
@@ -22,6 +25,7 @@ MAX_TEXT_CHARACTERS = 1 << 30
 _VERSION_KEY = b"cyclecast.format"
 _SEPARATORS = ",;\t|"
 _HEADER_SEARCH_LINES = 100
+_LONGEST_WORD = 200
 _BHIVE_ROW = re.compile(r'"?[0-9a-fA-F]*"?([,;\t])"?-?[0-9][0-9.,]*"?\s*')
 _BHIVE_ITERATIONS = 100
 _BHIVE_LEAST_MEDIAN = 20  # no CPU runs the typical block 100 times in fewer cycles
@@ -62,12 +66,31 @@ class Table:
             raise CyclecastError(f"{self.name} cannot be read as both {' and '.join(sorted(stated))} code")
         return next(iter(stated), None)
 
-    def blocks(self) -> list[bytes]:
-        """The machine code of every row."""
-        blocks = []
-        for row, text in enumerate(self.column("hex") or ()):
+    def words(self, name: str, fold: bool = True) -> NDArray[np.str_]:
+        """The column as trimmed text, in lower case if `fold`, and blank where the table lacks it."""
+        cells = self.column(name)
+        if cells is None:
+            return np.full(len(self), "")
+        places = {cell: place for place, cell in enumerate(set(cells))}
+        cleaned = ["" if cell is None else str(cell).strip()[:_LONGEST_WORD] for cell in places]
+        distinct = np.array([word.lower() for word in cleaned] if fold else cleaned)
+        return distinct[np.fromiter(map(places.__getitem__, cells), np.int64, len(cells))]
+
+    def only(self, name: str, given: str | None = None) -> str | None:
+        """The one word that this column holds, if the table or the caller says."""
+        stated = {str(cell).strip().lower() for cell in {*(self.column(name) or ()), given} if cell} - {""}
+        if len(stated) > 1:
+            raise CyclecastError(
+                f"{self.name} mixes the {name}s {listed(sorted(stated))}; they are never pooled"
+            )
+        return next(iter(stated), None)
+
+    def blocks(self, rows: Iterable[int] | None = None) -> list[bytes]:
+        """The machine code of these rows, or of all."""
+        blocks, cells = [], self.column("hex") or []
+        for row in range(len(cells)) if rows is None else rows:
             try:
-                blocks.append(parse_hex("" if text is None else str(text)))
+                blocks.append(parse_hex("" if cells[row] is None else str(cells[row])))
             except CyclecastError as error:
                 raise self.fault([row], str(error)) from None
         return blocks

@@ -1,0 +1,1 @@
+"""Why a block or loop costs what it does."""

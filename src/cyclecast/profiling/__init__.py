@@ -1,0 +1,1 @@
+"""Predicting a whole run from its trace."""

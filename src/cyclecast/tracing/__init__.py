@@ -1,0 +1,1 @@
+"""Running programs under an emulator, for their blocks in order."""
