@@ -1,6 +1,7 @@
 """cyclecast predict"""
 
 import argparse
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, TextIO
 
@@ -12,14 +13,12 @@ from cyclecast.cli.options import (
     text_output,
     whole_number,
 )
-from cyclecast.errors import CyclecastError
-from cyclecast.inputs.hex import parse_hex
+from cyclecast.cli.source_options import add_model_options, add_source_options, request_from, source_from
 from cyclecast.labels.kinds import DEFINITIONS
 from cyclecast.memory import collector_paused
-from cyclecast.prediction.api import Request, answer
+from cyclecast.prediction.api import answer
 from cyclecast.prediction.clock import Clock
 from cyclecast.prediction.result import Prediction
-from cyclecast.prediction.totals import LoopBounds
 from cyclecast.progress import note
 from cyclecast.report import terminal
 from cyclecast.report.listing import annotated_listing
@@ -29,42 +28,9 @@ if TYPE_CHECKING:
     from cyclecast.labels.table import Table
 
 
-def _address(text: str) -> int:
-    try:
-        return int(text, 16)
-    except ValueError:
-        raise argparse.ArgumentTypeError(f"'{text}' is not an address in hex") from None
-
-
-def _loop_bound(text: str) -> tuple[int | None, int]:
-    address, _, count = text.rpartition("=")
-    return _address(address) if address else None, whole_number(count)
-
-
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "file", metavar="FILE", type=Path, nargs="?", help="an ELF file, or a table with a hex column"
-    )
-    parser.add_argument("--hex", metavar="BYTES", nargs="+", help="machine code, in place of a file")
-    parser.add_argument(
-        "--cpu", metavar="NAME", help="a model that 'cyclecast cpus' lists (default: the host's)"
-    )
-    parser.add_argument("--model", metavar="DIR", type=Path, help="a model folder")
-    parser.add_argument("--function", metavar="NAME", help="list one function, by name or by 0x address")
-    parser.add_argument(
-        "--isa", help="the instruction set of --hex, a table or a raw image (default: the model's)"
-    )
-    parser.add_argument(
-        "--base", metavar="ADDRESS", type=_address, help="read FILE as a raw image that lies here"
-    )
-    parser.add_argument(
-        "--loop-bound",
-        metavar="[ADDRESS=]N",
-        type=_loop_bound,
-        action="append",
-        default=[],
-        help="iterations of the loop with this header, or of every loop whose count is not known",
-    )
+    add_source_options(parser)
+    add_model_options(parser)
     parser.add_argument(
         "--definition", choices=DEFINITIONS, default="unrolled", help="how to price a table's rows"
     )
@@ -85,22 +51,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 @collector_paused()
 def run(arguments: argparse.Namespace) -> None:
-    if (arguments.file is None) == (arguments.hex is None):
-        raise CyclecastError("give either a FILE or --hex BYTES")
+    source = source_from(arguments)
     refuse_overwriting(arguments.output, [arguments.file] if arguments.file else [])
-    by_header = dict(arguments.loop_bound)
-    default_bound = by_header.pop(None, None)
-    request = Request(
-        cpu=arguments.cpu,
-        model=arguments.model,
-        function=arguments.function,
-        isa=arguments.isa,
-        base=arguments.base,
-        bounds=LoopBounds(by_header, default_bound),
-        definition=arguments.definition,
-        clock=Clock(arguments.ghz, arguments.watts),
-    )
-    result, table = answer(arguments.file or parse_hex(" ".join(arguments.hex)), request)
+    clock = Clock(arguments.ghz, arguments.watts)
+    request = replace(request_from(arguments), definition=arguments.definition, clock=clock)
+    result, table = answer(source, request)
     with text_output(arguments.output) as file:
         _write(result, table, arguments, file)
 

@@ -81,28 +81,33 @@ def predict_blocks(
 
 def answer(source: Source, request: Request) -> tuple[Prediction, "Table | None"]:
     """The result, and the source's rows if it is a table."""
+    with collector_paused():
+        code, model = load(source, request)
+        if isinstance(code, Program):
+            return predict_program(code, model, request), None
+        pricer = Pricer.of(model, request.definition)
+        result = _empty_result(code.name, pricer, request)
+        result.blocks = pricer(code.blocks(), [0] * len(code))
+        request.clock.apply(result.blocks)
+    return result, code
+
+
+def load(source: Source, request: Request) -> tuple["Program | Table", Model]:
+    """The source's code, and the model that is to price it."""
     cpu, folder, isa = request.cpu, request.model, request.isa and canonical_isa(request.isa)
     chosen = find_model(cpu, folder, isa) if cpu is not None or folder is not None else None
-    with collector_paused():
-        code = read_source(source, request.function, chosen.card.isa if chosen else isa, request.base)
-        if isinstance(code, Program):
-            if request.definition != "unrolled":
-                raise CyclecastError("--definition is for a table's rows; loops in code are priced as loops")
-            if isa not in (None, code.isa):
-                raise CyclecastError(f"{code.name} holds {code.isa} code, not {isa}; leave out --isa")
-            model = fitting(chosen, code.isa) if chosen else default_model(code.isa, code.cpu)
-            result, table = _predict_program(code, model, request), None
-        else:
-            isa = code.isa(isa)
-            model = fitting(chosen, isa) if chosen else default_model(isa)
-            pricer = Pricer.of(model, request.definition)
-            result, table = _empty_result(code.name, pricer, request), code
-            result.blocks = pricer(code.blocks(), [0] * len(code))
-        request.clock.apply(chain(result.blocks, result.loops, result.functions))
-    return result, table
+    code = read_source(source, request.function, chosen.card.isa if chosen else isa, request.base)
+    if not isinstance(code, Program):
+        isa = code.isa(isa)
+        return code, fitting(chosen, isa) if chosen else default_model(isa)
+    if request.definition != "unrolled":
+        raise CyclecastError("--definition is for a table's rows; loops in code are priced as loops")
+    if isa not in (None, code.isa):
+        raise CyclecastError(f"{code.name} holds {code.isa} code, not {isa}; leave out --isa")
+    return code, fitting(chosen, code.isa) if chosen else default_model(code.isa, code.cpu)
 
 
-def _predict_program(program: Program, model: Model, request: Request) -> Prediction:
+def predict_program(program: Program, model: Model, request: Request) -> Prediction:
     pricer = Pricer.of(model, "unrolled")
     result = _empty_result(program.name, pricer, request)
     costs = _price_blocks(program, pricer)
@@ -115,6 +120,7 @@ def _predict_program(program: Program, model: Model, request: Request) -> Predic
     result.loops = [loop for _, loops in totals for loop in loops]
     result.functions = [function for function, _ in totals]
     result.undecoded = [Undecoded(*hole) for hole in program.undecoded]
+    request.clock.apply(chain(result.blocks, result.loops, result.functions))
     return result
 
 

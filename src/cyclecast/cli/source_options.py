@@ -1,0 +1,73 @@
+"""The options that choose what to predict, and with which model."""
+
+import argparse
+from pathlib import Path
+
+from cyclecast.cli.options import whole_number
+from cyclecast.errors import CyclecastError
+from cyclecast.inputs.hex import parse_hex
+from cyclecast.prediction.api import Request
+from cyclecast.prediction.sources import Source
+from cyclecast.prediction.totals import LoopBounds
+
+
+def _address(text: str) -> int:
+    try:
+        return int(text, 16)
+    except ValueError:
+        raise argparse.ArgumentTypeError(f"'{text}' is not an address in hex") from None
+
+
+def _loop_bound(text: str) -> tuple[int | None, int]:
+    address, _, count = text.rpartition("=")
+    return _address(address) if address else None, whole_number(count)
+
+
+def add_source_options(parser: argparse.ArgumentParser) -> None:
+    """FILE and --hex, for `source_from`."""
+    parser.add_argument(
+        "file", metavar="FILE", type=Path, nargs="?", help="an ELF file, or a table with a hex column"
+    )
+    parser.add_argument("--hex", metavar="BYTES", nargs="+", help="machine code, in place of a file")
+
+
+def add_model_options(parser: argparse.ArgumentParser) -> None:
+    """The model, and how to read the code, for `request_from`."""
+    parser.add_argument(
+        "--cpu", metavar="NAME", help="a model that 'cyclecast cpus' lists (default: the host's)"
+    )
+    parser.add_argument("--model", metavar="DIR", type=Path, help="a model folder")
+    parser.add_argument("--function", metavar="NAME", help="list one function, by name or by 0x address")
+    parser.add_argument(
+        "--isa", help="the instruction set of --hex, a table or a raw image (default: the model's)"
+    )
+    parser.add_argument(
+        "--base", metavar="ADDRESS", type=_address, help="read FILE as a raw image that lies here"
+    )
+    parser.add_argument(
+        "--loop-bound",
+        metavar="[ADDRESS=]N",
+        type=_loop_bound,
+        action="append",
+        default=[],
+        help="iterations of the loop with this header, or of every loop whose count is not known",
+    )
+
+
+def source_from(arguments: argparse.Namespace) -> Source:
+    if (arguments.file is None) == (arguments.hex is None):
+        raise CyclecastError("give either a FILE or --hex BYTES")
+    return arguments.file or parse_hex(" ".join(arguments.hex))
+
+
+def request_from(arguments: argparse.Namespace) -> Request:
+    by_header = dict(arguments.loop_bound)
+    default_bound = by_header.pop(None, None)
+    return Request(
+        cpu=arguments.cpu,
+        model=arguments.model,
+        function=arguments.function,
+        isa=arguments.isa,
+        base=arguments.base,
+        bounds=LoopBounds(by_header, default_bound),
+    )
