@@ -1,0 +1,106 @@
+"""An ELF file's debug sections: from the file itself or a separate one, inflated and relocated."""
+
+import mmap
+import struct
+import zlib
+from collections.abc import Iterator
+from pathlib import Path
+
+from cyclecast.inputs import elf_object
+from cyclecast.inputs.elf import _identify
+from cyclecast.inputs.elf_tables import ET_REL, DamagedError, ElfFile, Section
+from cyclecast.inputs.formats import ELF_MAGIC, MAX_BINARY_BYTES
+
+DEBUG_FOLDER = Path("/usr/lib/debug")
+# All that line tables, and the first entry of each unit, can refer to.
+SECTIONS = (
+    "info",
+    "abbrev",
+    "aranges",
+    "line",
+    "line_str",
+    "str",
+    "str_offsets",
+    "addr",
+    "ranges",
+    "rnglists",
+)
+
+_SHF_COMPRESSED, _SHF_GROUP = 0x800, 0x200
+_COMPRESSION_HEADERS = {8: struct.Struct("<I4xQ8x"), 4: struct.Struct("<II4x")}
+_ZLIB, _ZSTD = 1, 2
+_BUILD_ID_AT = 16  # after the note's header and "GNU"
+
+
+def debug_file(path: Path) -> ElfFile | None:
+    """The file that holds this one's line tables, looked for where GDB looks."""
+    elf = _open(path)
+    if elf is None:
+        return None
+    return next(
+        (found for found in _candidates(elf, path) if found and "line" in _debug_indexes(found)), None
+    )
+
+
+def debug_sections(elf: ElfFile) -> dict[str, bytes]:
+    """By their names in SECTIONS. An object file's refer to the addresses that its loader gives the code."""
+    indexes = _debug_indexes(elf)
+    contents = {index: _inflated(elf, elf.sections[index]) for index in indexes.values()}
+    if elf.type != ET_REL:
+        return {name: contents[index] for name, index in indexes.items()}
+    patched = {index: bytearray(data) for index, data in contents.items()}
+    bases, end = elf_object._lay_out(elf)
+    bases |= dict.fromkeys(patched, 0)
+    addresses, _ = elf_object._place_symbols(elf, elf.symbol_table()[0], bases, end)
+    elf_object._relocate(elf, _identify(elf.data[:64], ""), patched, bases, addresses.tolist(), end)
+    return {name: bytes(patched[index]) for name, index in indexes.items()}
+
+
+def _open(path: Path) -> ElfFile | None:
+    if not path.is_file():  # a pipe cannot be read a second time
+        return None
+    with path.open("rb") as file:
+        if file.read(len(ELF_MAGIC)) != ELF_MAGIC:
+            return None
+        return ElfFile(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))  # type: ignore[arg-type]
+
+
+def _candidates(elf: ElfFile, path: Path) -> Iterator[ElfFile | None]:
+    yield elf
+    named = {elf.section_name(section): section for section in elf.sections}
+    if (note := named.get(".note.gnu.build-id")) and (digits := elf.contents(note)[_BUILD_ID_AT:][:64].hex()):
+        yield _open(DEBUG_FOLDER / ".build-id" / digits[:2] / f"{digits[2:]}.debug")
+    if link := named.get(".gnu_debuglink"):
+        data, home = elf.contents(link), path.resolve().parent
+        name = Path(data.partition(b"\0")[0].decode(errors="replace")).name
+        for folder in (home, home / ".debug", DEBUG_FOLDER / home.relative_to(home.anchor)):
+            linked = _open(folder / name)
+            if linked and zlib.crc32(linked.data).to_bytes(4, "little") == data[-4:]:
+                yield linked
+
+
+def _debug_indexes(elf: ElfFile) -> dict[str, int]:
+    return {
+        name: index
+        for index, section in enumerate(elf.sections)
+        if section.is_stored and not section.flags & _SHF_GROUP  # a group's units hold only types
+        if (name := elf.section_name(section).removeprefix(".debug_").removeprefix(".zdebug_")) in SECTIONS
+    }
+
+
+def _inflated(elf: ElfFile, section: Section) -> bytes:
+    data = elf.contents(section)
+    if section.flags & _SHF_COMPRESSED:
+        header = _COMPRESSION_HEADERS[elf.word_bytes]
+        (method, size), data = header.unpack_from(data), data[header.size :]
+    elif elf.section_name(section).startswith(".zdebug_"):
+        method, size, data = _ZLIB, int.from_bytes(data[4:12], "big"), data[12:]
+    else:
+        return data
+    if not 0 < size <= MAX_BINARY_BYTES or method not in (_ZLIB, _ZSTD):
+        raise DamagedError("a compressed section has an impossible header")
+    if method == _ZLIB:
+        return zlib.decompressobj().decompress(data, size)
+    import pyarrow
+
+    return pyarrow.decompress(data, size, "zstd", asbytes=True)
