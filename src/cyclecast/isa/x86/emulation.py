@@ -1,0 +1,11 @@
+"""How QEMU runs x86-64 programs."""
+
+EMULATOR = "qemu-x86_64"
+SYSROOT = "/usr/x86_64-linux-gnu"
+LACKS = "QEMU has no AVX-512, so build with -march=x86-64-v3"
+IS_RETURN = "word == 0xC3 || word == 0xC3F3 || word == 0xC3F2"  # C, on an instruction's first four bytes
+
+
+def options(built_for: str | None) -> tuple[str, ...]:
+    """With these two features the C library copies by `rep movsb`, which QEMU runs a byte at a time."""
+    return "-cpu", "max,-erms,-fsrm"

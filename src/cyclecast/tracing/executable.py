@@ -1,0 +1,64 @@
+"""The program that a command names, and the files that its code is mapped from."""
+
+import shutil
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from cyclecast.errors import CyclecastError
+from cyclecast.inputs.elf import load_elf
+from cyclecast.inputs.elf_tables import ET_REL, PT_LOAD, ElfFile
+from cyclecast.inputs.formats import ELF_MAGIC
+from cyclecast.inputs.image import Image
+from cyclecast.inputs.reading import read_binary
+from cyclecast.isa.blocks import Integers
+
+_PT_INTERP = 3
+
+
+class Executable(NamedTuple):
+    path: Path
+    elf: ElfFile
+    image: Image
+
+    @classmethod
+    def at(cls, path: Path, name: str) -> "Executable":
+        with path.open("rb") as file:
+            if file.peek(2)[:2] == b"#!":
+                raise CyclecastError(f"{name} is a script; name its interpreter as the program")
+            if file.peek(4)[:4] != ELF_MAGIC:
+                raise CyclecastError(f"{name} is not an ELF program, the only kind that the emulator runs")
+            data = read_binary(file, name)
+        image = load_elf(data, name)
+        return cls(path, ElfFile(data), image)
+
+    @property
+    def interpreter(self) -> str | None:
+        """Its dynamic loader."""
+        named = (
+            self.elf.cut(s.offset, s.size, "a segment") for s in self.elf.segments if s.type == _PT_INTERP
+        )
+        return next((name.rstrip(b"\0").decode(errors="replace") for name in named), None)
+
+    def addresses(self, offsets: Integers) -> Integers:
+        """Where these offsets in the file were linked to lie."""
+        addresses = offsets.copy()
+        for load in self.elf.segments:
+            if load.type == PT_LOAD:
+                is_inside = (load.offset <= offsets) & (offsets < load.offset + load.size)
+                addresses[is_inside] = offsets[is_inside] + np.int64(load.address - load.offset)
+        return addresses
+
+
+def find_executable(name: str) -> Executable:
+    """As a shell would find it, or else in this folder."""
+    path = Path(shutil.which(name) or name)
+    if not path.is_file():
+        raise CyclecastError(f"{name}: {'is a folder' if path.is_dir() else 'no such program'}")
+    found = Executable.at(path.resolve(), name)
+    if found.elf.type == ET_REL:
+        raise CyclecastError(f"{name} is an object file; link it into a program")
+    if not shutil.which(found.path):
+        raise CyclecastError(f"{name} is not executable; run chmod +x on it")
+    return found

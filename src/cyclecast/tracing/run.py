@@ -1,0 +1,148 @@
+"""A program's run: every block with its exact count, and a sample of the order in which they ran."""
+
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import pairwise
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cyclecast.errors import CyclecastError
+from cyclecast.isa.blocks import Integers, decode_blocks, members, offsets
+from cyclecast.isa.paths import INSTRUCTION, STEP, BlockPaths
+from cyclecast.tracing.emulator import Setup, emulated
+from cyclecast.tracing.executable import Executable
+from cyclecast.tracing.sample import sample_windows
+from cyclecast.tracing.shared import REGULAR, Shared, Window, unpack
+
+_WINDOWS_AT_ONCE = 256
+
+
+@dataclass(frozen=True)
+class Run:
+    """Blocks do not overlap, and have the addresses that they were linked at."""
+
+    program: Executable
+    paths: BlockPaths
+    weights: Integers  # for each path
+    is_regular: NDArray[
+        np.bool_
+    ]  # likewise. These are a fair sample, each standing for `weights` instructions
+    files: list[Executable]
+    file: Integers  # for each block, an index into `files`; -1 for code that is in no ELF file
+    instructions: Integers  # likewise
+    counts: Integers
+    mispredictions: Integers  # of its final branch
+    misses: Integers  # of the first-level data cache
+    far_misses: Integers  # of the last level
+    status: int
+    threads: int
+    children: int  # processes, which are not traced
+
+    def warm(self, instructions: int) -> NDArray[np.bool_]:
+        """The steps that have so many instructions before them in their path."""
+        before = offsets(self.instructions[self.paths.block])
+        return before[:-1] - before[self.paths.starts[self.paths.owner]] >= instructions
+
+
+def trace_run(program: Executable, arguments: Sequence[str], setup: Setup, most: int | None = None) -> Run:
+    """With `most`, the program is stopped after that many windows."""
+    with emulated(program, arguments, setup) as emulation:
+        stream = emulation.windows()
+        if most:
+            windows = [window for _, window in zip(range(most), stream, strict=False)]
+        else:
+            windows = sample_windows(stream, setup.windows)
+        return _run(program, emulation.shared, windows, emulation.process.returncode or 0)
+
+
+def stream_blocks(program: Executable, arguments: Sequence[str], setup: Setup) -> Iterator[BlockPaths]:
+    """Every block in order, a stretch at a time, at the addresses that they ran at. Threads take turns."""
+    codes: list[bytes] = []
+    with emulated(program, arguments, Setup(**vars(setup) | {"windows": 0})) as emulation:
+        stream = emulation.windows()
+        while windows := [window for _, window in zip(range(_WINDOWS_AT_ONCE), stream, strict=False)]:
+            blocks = emulation.shared.blocks()
+            codes += emulation.shared.codes(blocks[len(codes) :])
+            yield BlockPaths(codes, blocks["address"], *unpack(windows))
+
+
+def _locate(
+    program: Executable, shared: Shared, blocks: NDArray[np.void]
+) -> tuple[list[Executable], Integers, Integers]:
+    """The files, and each block's file and address."""
+    files, file, addresses = [], np.full(len(blocks), -1), blocks["address"].copy()
+    paths = np.array([*shared.paths(), b""])[blocks["mapping"]]
+    for path in np.unique(paths).tolist():
+        place, is_here = Path(os.fsdecode(path)), paths == path
+        with suppress(OSError, CyclecastError):  # made at run time, or gone since
+            files.append(program if place == program.path else Executable.at(place, str(place)))
+            file[is_here], addresses[is_here] = len(files) - 1, files[-1].addresses(blocks["offset"][is_here])
+    return files, file, addresses
+
+
+def _run(program: Executable, shared: Shared, windows: list[Window], status: int) -> Run:
+    blocks = shared.blocks()[1:]
+    codes = shared.codes(blocks)
+    files, file, addresses = _locate(program, shared, blocks)
+    places = list(zip(file.tolist(), addresses.tolist(), strict=True))
+    leaders, decoded = set(places), decode_blocks(codes, program.image.isa, with_branch=True)
+    ends, firsts = decoded.end.tolist(), decoded.starts.tolist()
+
+    # The emulator runs on through the starts of other blocks, so its own are cut there.
+    numbers: dict[tuple[int, int, bytes, int], int] = {}
+    pieces, piece_counts = [], []
+    for index, ((home, address), code, length) in enumerate(
+        zip(places, codes, blocks["instructions"].tolist(), strict=True)
+    ):
+        inner = (
+            ends[firsts[index] : firsts[index + 1] - 1] if firsts[index + 1] - firsts[index] == length else ()
+        )
+        cuts = [(n, end) for n, end in enumerate(inner, 1) if (home, address + end) in leaders]
+        for (first, start), (last, end) in pairwise([(0, 0), *cuts, (length, len(code))]):
+            pieces.append(
+                numbers.setdefault((home, address + start, code[start:end], last - first), len(numbers))
+            )
+        piece_counts.append(len(cuts) + 1)
+    homes, starts, cut_codes, lengths = (list(column) for column in zip(*numbers, strict=True))
+    piece, counts, instructions = np.array(pieces), np.array(piece_counts), np.array(lengths)
+    piece_starts = offsets(counts)
+
+    block, path_starts, events = unpack(windows)
+    steps = piece[members(piece_starts[block - 1], counts[block - 1])]
+    step_starts, before = offsets(counts[block - 1]), offsets(instructions[steps])
+    position = before[step_starts[events[:, STEP]]] + events[:, INSTRUCTION]
+    events[:, STEP] = np.searchsorted(before, position, side="right") - 1
+    events[:, INSTRUCTION] = position - before[events[:, STEP]]
+
+    def total(owners: Integers, amounts: Integers) -> Integers:
+        sums = np.zeros(len(numbers), np.int64)
+        np.add.at(sums, owners, amounts)
+        return sums
+
+    return Run(
+        program,
+        BlockPaths(
+            cut_codes,
+            np.array(starts),
+            steps,
+            step_starts[path_starts],
+            events[np.argsort(position, kind="stable")],
+        ),
+        np.array([window.weight for window in windows], np.int64),
+        np.array([window.flags & REGULAR for window in windows], bool),
+        files,
+        np.array(homes),
+        instructions,
+        total(piece, np.repeat(blocks["count"], counts)),
+        *(
+            total(piece[piece_starts[1:] - 1], blocks[name])
+            for name in ("mispredictions", "misses", "far_misses")
+        ),
+        status=status,
+        threads=shared["threads"],
+        children=shared["children"],
+    )
