@@ -15,6 +15,7 @@ from cyclecast.labels.table import Table, numbers
 
 # How a label was made. A sampled one is the mean over all the executions of its block in that run.
 METHODS = SAMPLED, PROBED, STAMPED, SIMULATED = "sampled", "probed", "stamped", "simulated"
+_NEEDED = "path", "address", "cycles"
 _MOST_AMOUNT = 1 << 16
 
 
@@ -54,7 +55,17 @@ def is_trace_table(table: Table) -> bool:
     return table.column("path") is not None and IN_CONTEXT in table.words("definition")[:1].tolist()
 
 
-def trace_table(traces: Traces) -> Table:
+def trace_table(*runs: Traces) -> Table:
+    columns: dict[str, list[Any]] = {}
+    first_path = 0
+    for traces in runs:
+        for name, cells in _columns(traces, first_path).items():
+            columns.setdefault(name, []).extend(cells)
+        first_path += len(traces)
+    return Table({name: cells for name, cells in columns.items() if name in _NEEDED or any(cells)})
+
+
+def _columns(traces: Traces, first_path: int) -> dict[str, list[Any]]:
     paths, owner = traces.paths, traces.paths.owner
     events: list[str | None] = [None] * len(owner)
     for step, instruction, kind, amount in paths.events.tolist():
@@ -64,25 +75,24 @@ def trace_table(traces: Traces) -> Table:
         [(f"{a:#x}", c.hex()) for a, c in zip(paths.addresses, paths.codes, strict=True)], object
     )
     columns: dict[str, list[Any]] = {
-        "path": owner.tolist(),
+        "path": (first_path + owner).tolist(),
         "address": spelled[paths.block, 0].tolist(),
         "hex": spelled[paths.block, 1].tolist(),
         "events": events,
         "cycles": np.where(np.isnan(traces.cycles), None, traces.cycles.round(4)).tolist(),  # type: ignore[call-overload]
     }
     for name, words in (("program", traces.programs), ("build", traces.builds), ("split", traces.splits)):
-        if (words != "").any():
-            columns[name] = words.astype(object)[owner].tolist()
+        columns[name] = words.astype(object)[owner].tolist()
     same = {name: getattr(traces, name) for name in ("cpu", "isa", "source", "method", "machine")}
     same["definition"] = IN_CONTEXT
-    return Table(columns | {name: [word] * len(owner) for name, word in same.items() if word})
+    return columns | {name: [word] * len(owner) for name, word in same.items()}
 
 
 def read_traces(
     table: Table, *, cpu: str | None = None, isa: str | None = None, source: str | None = None
 ) -> Traces:
     """The keywords stand in for columns that the table lacks, and must agree with those it has."""
-    if missing := [name for name in ("path", "address", "cycles") if table.column(name) is None]:
+    if missing := [name for name in _NEEDED if table.column(name) is None]:
         raise CyclecastError(
             f"{table.name} has no '{missing[0]}' column; 'cyclecast trace' makes such tables"
         )

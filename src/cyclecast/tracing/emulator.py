@@ -33,6 +33,11 @@ class Setup:
     environment: Mapping[str, str] | None = None
     is_quiet: bool = False  # the program gets no standard streams
 
+    @property
+    def warm_up(self) -> int:
+        """The instructions at the start of a window that only fill the pipeline."""
+        return self.window // 4
+
 
 @lru_cache
 def _emulator(isa: str) -> tuple[str, int]:

@@ -51,14 +51,14 @@ class Executable(NamedTuple):
         return addresses
 
 
-def find_executable(name: str) -> Executable:
-    """As a shell would find it, or else in this folder."""
+def find_executable(name: str, runs: bool = True) -> Executable:
+    """As a shell would find it, or else in this folder. One that `runs` must be marked executable."""
     path = Path(shutil.which(name) or name)
     if not path.is_file():
         raise CyclecastError(f"{name}: {'is a folder' if path.is_dir() else 'no such program'}")
     found = Executable.at(path.resolve(), name)
     if found.elf.type == ET_REL:
         raise CyclecastError(f"{name} is an object file; link it into a program")
-    if not shutil.which(found.path):
+    if runs and not shutil.which(found.path):
         raise CyclecastError(f"{name} is not executable; run chmod +x on it")
     return found

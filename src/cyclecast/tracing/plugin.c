@@ -54,9 +54,11 @@ typedef struct {
 typedef struct { u64 last, stride; Block *block; u32 instruction; } Site;  // an instruction's accesses
 
 enum { SHORT_WINDOW = 96, LONGEST_FORWARD = 512, STORE_BYTES = 1 << 14, HEADER_WORDS = 4, MOST_THREADS = 4096 };
+// The predictor costs more than all the rest. Later in a run it works only the last part of the way to a window.
+enum { ALWAYS_PREDICTED = 1 << 27, PREDICTED_PART = 8 };
 
 typedef struct {
-    u64 clock, alarm, window_end, next_window, period, random;  // in instructions
+    u64 clock, alarm, window_end, next_window, next_prediction, random;  // in instructions
     Block *previous;
     u32 length;  // of the open window, or 0
     struct { u64 start, end, time; u32 instruction, is_store; } access;  // QEMU cuts wide ones into pieces
@@ -72,9 +74,9 @@ static Thread *threads[MOST_THREADS];
 static u32 by_hash[1 << 20], has_threads, is_child, ring_lock;
 static int reader;
 
-INLINE void add(u64 *counter) {
-    if (has_threads) __atomic_fetch_add(counter, 1, __ATOMIC_RELAXED);
-    else ++*counter;
+INLINE void add(u64 *counter, u32 amount) {
+    if (has_threads) __atomic_fetch_add(counter, amount, __ATOMIC_RELAXED);
+    else *counter += amount;
 }
 
 INLINE void event(Thread *thread, u32 kind, u32 instruction, u32 amount) {
@@ -128,7 +130,10 @@ static void steer_windows(Thread *thread, Block *block) {
         period = period > WINDOW ? period : WINDOW;
         open_window(thread, REGULAR, period, WINDOW);
         thread->random = mix(thread->random + RADIX);
-        thread->next_window = thread->window_end + (thread->random >> 8) % (2 * (period - WINDOW) + 1);
+        u64 gap = (thread->random >> 8) % (2 * (period - WINDOW) + 1);
+        thread->next_window = thread->window_end + gap;
+        if (WINDOWS && thread->clock > ALWAYS_PREDICTED)
+            thread->next_prediction = thread->next_window - (WINDOW + gap) / PREDICTED_PART;
     }
     if (block->count >= block->next_window) {
         if (!thread->length) open_window(thread, 0, block->count, SHORT_WINDOW);
@@ -145,7 +150,9 @@ static void steer_windows(Thread *thread, Block *block) {
 INLINE void follow_branch(Thread *thread, Block *from, Block *to) {
     u32 source = from - shared->block, target = to - shared->block, wrong = 0;
     int is_taken = to->address != from->address + from->size;
+    int is_counted = thread->clock >= thread->next_prediction;
     if (from->forks) {
+        if (!is_counted && !thread->length) return;
         if (from->forks == 1 && is_taken) {  // a second target makes it an indirect branch
             if (from->successor && from->successor != target) from->forks = 2;
             from->successor = target;
@@ -158,13 +165,15 @@ INLINE void follow_branch(Thread *thread, Block *from, Block *to) {
         from->successor = from->forks ? 0 : target;
     }
     if (is_taken) remember_taken(&thread->predictor, source, target);
-    if (wrong) add(&from->mispredictions), event(thread, MISPREDICTED, 0, wrong);
+    if (!wrong) return;
+    add(&from->mispredictions, from->forks && thread->next_prediction ? is_counted * PREDICTED_PART : 1);
+    event(thread, MISPREDICTED, 0, wrong);
 }
 
 static void on_block(u32 cpu, void *data) {
     Thread *thread = threads[cpu % MOST_THREADS];
     Block *block = data;
-    add(&block->count);
+    add(&block->count, 1);
     shared->last_block = block - shared->block;
     if (thread->clock >= thread->alarm || (u32)block->count == block->next_window || !block->next_window)
         steer_windows(thread, block);
@@ -192,14 +201,16 @@ static __attribute__((noinline)) void model_access(Thread *thread, u32 info, u64
     }
     u64 line = address >> LINE_BITS, stride = address - site->last;
     if (!LEVELS || is_newest(thread->caches.data[0], DATA[0], line)) return;
-    int is_strided = stride == site->stride;
+    int is_strided = stride == site->stride, is_same_page = (address ^ site->last) >> PAGE_BITS == 0;
     site->last = address, site->stride = stride;
+    int is_near = touch_level(&thread->caches, 0, line);
+    if (is_near && is_same_page) return;
     int unmapped = missed_buffers(&thread->caches, address >> PAGE_BITS);
     if (unmapped) event(thread, PAGE_MISS, site->instruction, unmapped);
-    int missed = missed_levels(&thread->caches, 0, line);
-    if (!missed) return;
-    add(&site->block->misses);
-    if (missed == LEVELS) add(&site->block->far_misses);
+    if (is_near) return;
+    int missed = missed_levels(&thread->caches, 1, line);
+    add(&site->block->misses, 1);
+    if (missed == LEVELS) add(&site->block->far_misses, 1);
     int is_stream = continues_stream(&thread->caches, line) || is_strided;
     if (!thread->length) return;
     u32 kind = thread->access.is_store ? (is_stream ? STREAM_STORE : STORE_MISS) : is_stream ? STREAM_LOAD : LOAD_MISS;

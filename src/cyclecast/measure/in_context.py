@@ -1,0 +1,109 @@
+"""Labelling the blocks of a program with their cycles as it runs."""
+
+import os
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+from hashlib import sha256
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cyclecast.errors import CyclecastError
+from cyclecast.host import host_cpu
+from cyclecast.isa import backend
+from cyclecast.isa.blocks import members
+from cyclecast.isa.paths import BlockPaths
+from cyclecast.labels.traces import SAMPLED, SIMULATED, Traces
+from cyclecast.measure.sampling import Samples, sample_run
+from cyclecast.measure.simulation.simulate import Simulator
+from cyclecast.tracing.emulator import Setup
+from cyclecast.tracing.executable import Executable
+from cyclecast.tracing.machine import Machine, host_machine
+from cyclecast.tracing.run import Run, trace_run
+
+Floats = NDArray[np.float64]
+
+_BUILD = re.compile(r"(.+)[._-](O[0-3sgz])")
+_SPLITS = ("train",) * 7 + ("validation",) + ("test",) * 2
+_MOST_STRAY_SHARE = 0.03
+_FEWEST_EXPECTED_SAMPLES = 4
+_USUAL_CYCLES = 0.25  # an instruction
+
+
+class Job(NamedTuple):
+    program: Executable
+    arguments: Sequence[str]
+    setup: Setup
+
+
+def labelled(
+    job: Job, paths: BlockPaths, cycles: Floats, cpu: str, method: str, machine: Machine | None
+) -> Traces:
+    """The program's name fixes its split, so that it is the same for every build and every CPU."""
+    name = job.program.path.name
+    program, build = match.groups() if (match := _BUILD.fullmatch(name)) else (name, "")
+    split = _SPLITS[int.from_bytes(sha256(os.fsencode(program)).digest()[:4]) % len(_SPLITS)]
+    source = "simulated" if method == SIMULATED else "measured"
+    words = (np.full(len(paths), word) for word in (program, build, split))
+    return Traces(paths, cycles, *words, job.program.image.isa, cpu, source, method, machine and str(machine))
+
+
+def on_host(job: Job) -> Job:
+    """The job with the host's caches, and with the same library routines there as under the emulator."""
+    isa = job.program.image.isa
+    if isa != host_cpu().isa:
+        raise CyclecastError(
+            f"{job.program.image.name} is {isa} code, which this machine cannot measure; give --cpu"
+        )
+    environment = os.environ | {"GLIBC_TUNABLES": backend(isa, "emulation").TUNABLES}
+    return job._replace(setup=replace(job.setup, machine=host_machine(), environment=environment))
+
+
+def _fair_sample(job: Job) -> tuple[Run, BlockPaths, NDArray[np.bool_]]:
+    """The run, its regular windows, and which of their steps have a pipeline's worth of context."""
+    run = trace_run(job.program, job.arguments, job.setup)
+    if run.status:
+        raise CyclecastError(f"{job.program.image.name} ended with status {run.status}")
+    chosen = np.flatnonzero(run.is_regular)
+    steps = members(run.paths.starts[chosen], run.paths.lengths[chosen])
+    return run, run.paths.take(chosen), run.warm(job.setup.warm_up)[steps]
+
+
+def simulated(job: Job, simulator: Simulator) -> Traces:
+    if job.program.image.isa != simulator.isa:
+        raise CyclecastError(
+            f"{job.program.image.name} is not {simulator.isa} code, which {simulator.cpu} runs"
+        )
+    _, paths, is_warm = _fair_sample(job._replace(setup=replace(job.setup, machine=simulator.machine)))
+    cycles = np.where(is_warm, simulator.steps(paths), np.nan)
+    return labelled(job, paths, cycles, simulator.cpu, SIMULATED, simulator.machine)
+
+
+def sampled(job: Job, runs: int) -> Traces:
+    job = on_host(job)
+    samples = sample_run([str(job.program.path), *job.arguments], env=job.setup.environment, runs=runs)
+    run, paths, is_warm = _fair_sample(job)
+    means = block_cycles(run, samples) / run.counts.clip(1)
+    # Leaving blocks out by the samples that they got, not by those expected, would keep only the lucky ones.
+    per_sample = samples.total / max(1, sum(sum(counts.values()) for counts in samples.samples.values()))
+    means[run.counts * run.instructions * _USUAL_CYCLES < _FEWEST_EXPECTED_SAMPLES * per_sample] = np.nan
+    cycles = np.where(is_warm, means[paths.block], np.nan)
+    return labelled(job, paths, cycles, host_cpu().name, SAMPLED, job.setup.machine)
+
+
+def block_cycles(run: Run, samples: Samples) -> Floats:
+    """Each block's cycles over the run. NaN throughout a file of which the host ran other code."""
+    cycles, sizes = np.full(len(run.counts), np.nan), np.array(list(map(len, run.paths.codes)))
+    for index, file in enumerate(run.files):
+        spent = samples.cycles.get(str(file.path), {})
+        blocks = np.flatnonzero(run.file == index)
+        blocks = blocks[np.argsort(run.paths.addresses[blocks])]
+        starts, amounts = run.paths.addresses[blocks], np.array(list(spent.values()))
+        places = file.addresses(np.array(list(spent), np.int64))
+        owners = np.searchsorted(starts, places, side="right") - 1
+        is_traced = (owners >= 0) & (places < (starts + sizes[blocks])[owners])
+        if amounts[~is_traced].sum() <= _MOST_STRAY_SHARE * amounts.sum():
+            cycles[blocks] = np.bincount(owners[is_traced], amounts[is_traced], len(blocks))
+    return cycles
