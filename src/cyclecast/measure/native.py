@@ -4,16 +4,19 @@ import signal
 import subprocess
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from typing import Any
 
 from cyclecast.errors import CyclecastError
 
 
 @contextmanager
-def started(command: Sequence[str], env: Mapping[str, str] | None) -> Iterator["subprocess.Popen[bytes]"]:
+def started(
+    command: Sequence[str], env: Mapping[str, str] | None, **options: Any
+) -> Iterator["subprocess.Popen[bytes]"]:
     """The running program, with its standard streams on /dev/null. It does not outlive the body."""
     null = subprocess.DEVNULL
     try:
-        process = subprocess.Popen(command, env=env, stdin=null, stdout=null, stderr=null)
+        process = subprocess.Popen(command, env=env, stdin=null, stdout=null, stderr=null, **options)
     except OSError as error:
         raise CyclecastError(f"cannot run {command[0]}: {error.strerror}") from None
     try:

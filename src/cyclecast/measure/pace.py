@@ -12,15 +12,17 @@ from statistics import median
 from types import ModuleType
 from typing import NamedTuple
 
+from cyclecast.measure.contention import WidthGate
 from cyclecast.measure.cores import choose_cores
 from cyclecast.measure.runner import host_stubs
 
 _ROUNDS = 1500  # about 60 microseconds
 _READINGS = 5
+_mapped: list[ctypes.c_char] = []  # keeps the code of native functions mapped
 
 
 class Pace(NamedTuple):
-    cycles_per_ns: float
+    cycles_per_tick: float
     probe: float  # how wide the core was: see WidthGate
 
 
@@ -40,30 +42,37 @@ def pinned() -> Iterator[int]:
         os.sched_setaffinity(0, allowed)
 
 
-def read_pace() -> Pace:
+@cache
+def width_gate(core: int) -> WidthGate:
+    """One gate a core, so that it learns from every reading that this process takes."""
+    return WidthGate()
+
+
+def read_pace(core: int, clock: Callable[[], int] = time.perf_counter_ns) -> Pace:
+    """The pace of the core that this thread is pinned to, against `clock`. It takes under a millisecond."""
     loops = host_module("pace")
-    chain, nops = _timed(loops.CHAIN), _timed(loops.NOPS)
-    chains, probes = zip(*((chain(), nops()) for _ in range(_READINGS)), strict=True)
-    return Pace(_ROUNDS * loops.CHAIN_CYCLES / median(chains), median(probes) / median(chains))
+    readings = [(_ticks(loops.CHAIN, clock), _ticks(loops.NOPS, clock)) for _ in range(_READINGS)]
+    chain, nops = map(median, zip(*readings, strict=True))
+    width_gate(core).observe(nops / chain)
+    return Pace(_ROUNDS * loops.CHAIN_CYCLES / chain, nops / chain)
+
+
+def _ticks(code: bytes, clock: Callable[[], int]) -> int:
+    """A long call less a short one, which leaves out the cost of calling."""
+    loop = native_function(code)
+    loop(1)
+    before = clock()
+    loop(_ROUNDS // 10)
+    between = clock()
+    loop(_ROUNDS // 10 + _ROUNDS)
+    return max(clock() - between - (between - before), 1)
 
 
 @cache
-def _timed(code: bytes) -> Callable[[], int]:
-    """A function that runs the loop and returns its nanoseconds, less those of calling it."""
+def native_function(code: bytes) -> Callable[[int], int]:
     with os.fdopen(os.memfd_create("cyclecast-pace"), "wb", buffering=0) as file:
         file.write(code)  # mapped from a file, code needs no flush of the instruction cache
-        memory = mmap.mmap(
-            file.fileno(), 0, mmap.MAP_PRIVATE, mmap.PROT_READ | mmap.PROT_WRITE | mmap.PROT_EXEC
-        )
-    start = ctypes.c_char.from_buffer(memory)
-
-    def nanoseconds() -> int:
-        loop = ctypes.PYFUNCTYPE(None, ctypes.c_long)(ctypes.addressof(start))
-        loop(1)
-        before = time.perf_counter_ns()
-        loop(_ROUNDS // 10)
-        between = time.perf_counter_ns()
-        loop(_ROUNDS // 10 + _ROUNDS)
-        return max(time.perf_counter_ns() - between - (between - before), 1)
-
-    return nanoseconds
+        access = mmap.PROT_READ | mmap.PROT_WRITE | mmap.PROT_EXEC
+        start = ctypes.c_char.from_buffer(mmap.mmap(file.fileno(), 0, mmap.MAP_PRIVATE, access))
+    _mapped.append(start)
+    return ctypes.PYFUNCTYPE(ctypes.c_long, ctypes.c_long)(ctypes.addressof(start))

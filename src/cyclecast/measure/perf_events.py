@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import NamedTuple, Self
 
 from cyclecast.errors import CyclecastError
+from cyclecast.inputs.mappings import Forked, Mapped
 
 _PERF_EVENT_OPEN = {"x86_64": 298, "aarch64": 241}
 _SOFTWARE, _CPU_CLOCK, _SAMPLE_IP_AND_TID, _CLOSE_ON_EXEC = 1, 0, 3, 8
@@ -25,19 +26,6 @@ RING_BYTES = 256 * 1024  # a second of samples, and half of what any user may lo
 class Sample(NamedTuple):
     pid: int
     address: int
-
-
-class Mapped(NamedTuple):
-    pid: int
-    start: int
-    end: int
-    offset: int
-    path: str
-
-
-class Forked(NamedTuple):
-    pid: int
-    parent: int
 
 
 class Dropped(NamedTuple):

@@ -6,26 +6,23 @@ time is shared out, and plain runs between them say how much of it there is.
 
 import os
 import select
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from statistics import fmean
 from typing import NamedTuple
 
 from cyclecast.errors import CyclecastError
+from cyclecast.inputs.mappings import Mappings, Place
 from cyclecast.measure.contention import WidthGate
 from cyclecast.measure.native import check_status, started
-from cyclecast.measure.pace import pinned, read_pace
-from cyclecast.measure.perf_events import CpuClock, Dropped, Forked, Mapped, Record, Sample
+from cyclecast.measure.pace import pinned, read_pace, width_gate
+from cyclecast.measure.perf_events import CpuClock, Dropped, Record, Sample
 from cyclecast.progress import note
 
 PERIOD_NS = 100_000
-UNMAPPED = "[unknown]"
 _PERIOD_STEP_NS = 733  # each run has its own period, lest a loop keep step with the timer
 _TOLERANCE = 1.04
 _MOST_TRIES_PER_RUN = 3
-_gates: defaultdict[int, WidthGate] = defaultdict(WidthGate)  # by core; they learn from call to call
-
-Place = tuple[str, int]  # a file, and an offset in it
 
 
 class Samples(NamedTuple):
@@ -49,11 +46,11 @@ def sample_run(command: Sequence[str], *, env: Mapping[str, str] | None = None, 
     plain: list[Run] = []
     sampled: list[Run] = []
     with pinned() as core:
-        gate = _gates[core]
+        gate = width_gate(core)
         for turn in range(runs * _MOST_TRIES_PER_RUN):
             for done, period in ((plain, 0), (sampled, PERIOD_NS + _PERIOD_STEP_NS * (turn % 8))):
                 if len(done) < runs or not _settled(done, gate, runs):
-                    done.append(_run(command, env, core, period, gate))
+                    done.append(_run(command, env, core, period))
     if not any(run.probe <= gate.limit for run in plain):
         note(f"the core was shared during every run of {command[0]}, so its cycles may be too high")
     return summarise(plain, sampled)
@@ -90,11 +87,9 @@ def _settled(done: Sequence[Run], gate: WidthGate, runs: int) -> bool:
     return 2 * len(kept) >= runs and any(run.probe <= gate.limit for run in kept)
 
 
-def _run(
-    command: Sequence[str], env: Mapping[str, str] | None, core: int, period: int, gate: WidthGate
-) -> Run:
+def _run(command: Sequence[str], env: Mapping[str, str] | None, core: int, period: int) -> Run:
     with CpuClock(core, period) as clock:
-        before = read_pace()
+        before = read_pace(core)
         with started(command, env) as process, os.fdopen(os.pidfd_open(process.pid), "rb") as ended:
             waiting = select.poll()
             waiting.register(clock, select.POLLIN)
@@ -102,13 +97,11 @@ def _run(
             while process.poll() is None:
                 waiting.poll()
                 clock.drain()
-        after = read_pace()
+        after = read_pace(core)
         check_status(command[0], process.returncode)
         nanoseconds, places = max(clock.nanoseconds(), 1), locate(clock.records())
-    gate.observe(before.probe)
-    gate.observe(after.probe)
     return Run(
-        cycles=nanoseconds * (before.cycles_per_ns + after.cycles_per_ns) / 2,
+        cycles=nanoseconds * (before.cycles_per_tick + after.cycles_per_tick) / 2,
         user_share=min(places.total() * period / nanoseconds, 1) if places else 0,
         places=places,
         probe=max(before.probe, after.probe),
@@ -117,20 +110,12 @@ def _run(
 
 def locate(records: Iterable[Record]) -> Counter[Place] | None:
     """Count the samples at each place. None if any were lost."""
-    spaces: defaultdict[int, list[Mapped]] = defaultdict(list)
-    places: Counter[Place] = Counter()
+    mappings, places = Mappings(), Counter[Place]()
     for record in records:
-        match record:
-            case Sample(pid, address):
-                maps = (mapped for mapped in reversed(spaces[pid]) if mapped.start <= address < mapped.end)
-                found = next(maps, None)
-                places[
-                    (found.path, address - found.start + found.offset) if found else (UNMAPPED, address)
-                ] += 1
-            case Mapped():
-                spaces[record.pid].append(record)
-            case Forked(pid, parent) if pid != parent:
-                spaces[pid] = list(spaces[parent])
-            case Dropped():
-                return None
+        if isinstance(record, Dropped):
+            return None
+        if isinstance(record, Sample):
+            places[mappings.place(*record)] += 1
+        else:
+            mappings.follow(record)
     return places
