@@ -18,6 +18,7 @@ class Cost(Struct, kw_only=True, omit_defaults=True, gc=False):
     energy_nj: float | None = None  # see Prediction.energy_source
     energy_low: float | None = None
     energy_high: float | None = None
+    weight: float | None = None  # its own code's share of all the samples in a profile, if one was given
     unpriced: str | None = None  # why there is no figure
     unseen: tuple[str, ...] = ()  # instruction forms that the model never saw in training
     notes: tuple[str, ...] = ()

@@ -6,7 +6,7 @@ from cyclecast.isa import backend
 from cyclecast.labels.kinds import MEANINGS
 from cyclecast.prediction.result import BlockCost, Cost, LoopCost, PathCost, Prediction
 from cyclecast.prediction.sources import RAW_CODE
-from cyclecast.report.terminal import DERIVED, NOT_HEAT, cost_cells, page
+from cyclecast.report.terminal import DERIVED, cost_cells, heat, most_sampled_first, page, share
 from cyclecast.report.wording import path_range, remarks
 from cyclecast.text import counted
 
@@ -18,7 +18,7 @@ def annotated_listing(result: Prediction) -> str:
     loops = {loop.header: loop for loop in result.loops}
     depths = Counter(address for loop in result.loops for address in loop.blocks)
     lines: list[str] = []
-    for function in result.functions:
+    for function in sorted(result.functions, key=most_sampled_first):
         if function.name != RAW_CODE:
             lines += ["", f"{function.name} at {function.address:#x}: {_priced(function, 'per call')}"]
         else:
@@ -38,7 +38,7 @@ def annotated_listing(result: Prediction) -> str:
     if any(block.high for block in result.blocks):
         explanation.append("In brackets is a 90% interval.")
     if result.input != RAW_CODE:
-        explanation += [NOT_HEAT, DERIVED]
+        explanation += [heat(result), DERIVED]
     elif any(loop.derived for loop in result.loops):
         explanation.append(DERIVED)
     return page(result, lines, explanation)
@@ -53,8 +53,9 @@ def _priced(cost: Cost, per: str = "") -> str:
     ]
     stated = ", ".join(filter(None, figures))
     paths = path_range(cost) if isinstance(cost, PathCost) else ""
-    said = [stated and f"{stated} {per}".rstrip(), paths and f"{paths} over all paths", *remarks(cost)]
-    return "; ".join(filter(None, said))
+    said = [stated and f"{stated} {per}".rstrip(), paths and f"{paths} over all paths"]
+    sampled = f"{share(cost)} of samples" if cost.weight else ""
+    return "; ".join(filter(None, [*said, sampled, *remarks(cost)]))
 
 
 def _loop(loop: LoopCost) -> str:

@@ -19,6 +19,8 @@ def _cost_columns(result: Prediction, costs: Sequence[Cost]) -> dict[str, list[A
     if result.energy_source:
         added["predicted_energy_nj"] = [cost.energy_nj for cost in costs]
         added["predicted_energy_source"] = [result.energy_source] * len(costs)
+    if any(cost.weight is not None for cost in costs):
+        added["weight"] = [cost.weight for cost in costs]
     return added | {"prediction_note": ["; ".join(remarks(cost, most=100)) for cost in costs]}
 
 

@@ -20,6 +20,23 @@ _SIMULATED = "Intervals too are against the simulator; 'cyclecast cpus' gives an
 NOT_HEAT = "This is static cost, not run-time heat: it does not say how often any of this code runs."
 
 
+def heat(result: Prediction) -> str:
+    """What the figures say of where a run's time goes."""
+    if all(block.weight is None for block in result.blocks):
+        return NOT_HEAT
+    covered = sum(block.weight or 0 for block in result.blocks)
+    return (
+        f"Shares are of all the profile's samples, without callees; this code has {covered:.1%} of them. "
+        "Cycles are static cost, which the profile does not change."
+    )
+
+
+def share(cost: Cost) -> str:
+    if cost.weight is None:
+        return ""
+    return "<0.1%" if 0 < cost.weight < 0.001 else f"{cost.weight:.1%}"
+
+
 def cost_cells(cost: Cost) -> list[str]:
     mark = "~" if getattr(cost, "derived", False) and cost.cycles is not None else ""
     extras = ["" if value is None else figure(value) for value in (cost.nanoseconds, cost.energy_nj)]
@@ -65,15 +82,20 @@ def _flags(cost: Cost) -> str:
 
 
 def _ranked(title: str, header: list[str], rows: list[list[str]], total: int) -> list[str]:
-    """Rows end in a name and flags. Names give way to the terminal's width."""
+    """Rows start with any share of a profile, and end in a name and flags. Names give way to the width."""
     others = max(map(len, columns(header, [[*row[:-2], "", row[-1]] for row in rows], ">" * len(header))))
     rows = [[*row[:-2], _shortened(row[-2], max(24, _width() - others - 4)), row[-1]] for row in rows]
-    shown = f", the costliest {len(rows)} of {total:,}" if total > len(rows) else ""
+    first = "most sampled" if any(row[0] for row in rows) else "costliest"
+    shown = f", the {first} {len(rows)} of {total:,}" if total > len(rows) else ""
     return [
         "",
         title + shown,
         *(f"  {line}" for line in columns(header, rows, ">" * (len(header) - 2) + "<<")),
     ]
+
+
+def most_sampled_first(cost: Cost) -> float:
+    return -(cost.weight or 0)
 
 
 def _makes_calls(loop: LoopCost) -> bool:
@@ -83,8 +105,10 @@ def _makes_calls(loop: LoopCost) -> bool:
 def _loops(loops: Sequence[LoopCost], top: int) -> list[str]:
     # A loop that makes calls spends its time elsewhere, so it comes after those that do their own work.
     ranked = sorted(loops, key=lambda loop: (loop.cycles is None, _makes_calls(loop), -(loop.cycles or 0)))
+    ranked.sort(key=most_sampled_first)
     rows = [
         [
+            share(loop),
             *cost_cells(loop),
             str(loop.instructions),
             f"{loop.instructions / loop.cycles:.1f}" if loop.cycles and not _makes_calls(loop) else "",
@@ -95,19 +119,20 @@ def _loops(loops: Sequence[LoopCost], top: int) -> list[str]:
         ]
         for loop in ranked[:top]
     ]
-    header = [*COST_HEADER, "instrs", "IPC", "depth", "header", "function", "note"]
+    header = ["share", *COST_HEADER, "instrs", "IPC", "depth", "header", "function", "note"]
     return _ranked("Innermost loops, per iteration", header, rows, len(loops))
 
 
 def _functions(functions: Sequence[FunctionCost], top: int) -> list[str]:
     ranked = sorted(functions, key=lambda function: (function.cycles is None, -(function.cycles or 0)))
+    ranked.sort(key=most_sampled_first)
     rows = [
-        [*cost_cells(f), path_range(f), str(f.instructions), f"{f.address:#x}", f.name, _flags(f)]
+        [share(f), *cost_cells(f), path_range(f), str(f.instructions), f"{f.address:#x}", f.name, _flags(f)]
         for f in ranked[:top]
     ]
     lines = _ranked(
         "Functions, per call",
-        [*COST_HEADER, "all paths", "instrs", "address", "function", "note"],
+        ["share", *COST_HEADER, "all paths", "instrs", "address", "function", "note"],
         rows,
         len(functions),
     )
@@ -129,7 +154,7 @@ def summary(result: Prediction, top: int) -> str:
     if result.functions:
         body += _functions(result.functions, top)
     meaning = "Figures are for the likely path, with any callees in the file; --function NAME lists blocks."
-    return page(result, body, [NOT_HEAT, meaning, DERIVED])
+    return page(result, body, [heat(result), meaning, DERIVED])
 
 
 def rows(result: Prediction, top: int) -> str:
