@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -57,7 +58,7 @@ class BlockPaths:
     def lengths(self) -> Integers:
         return np.diff(self.starts)
 
-    @property
+    @cached_property
     def owner(self) -> Integers:
         """For each step, its path."""
         return np.repeat(np.arange(len(self)), self.lengths)
@@ -66,12 +67,16 @@ class BlockPaths:
     def last_steps(self) -> Integers:
         return self.starts[1:] - 1
 
+    @cached_property
+    def _event_starts(self) -> Integers:
+        return offsets(np.bincount(self.events[:, STEP], minlength=len(self.block)))
+
     def cut(self, firsts: Integers, lengths: Integers) -> "BlockPaths":
         """These runs of steps as paths of their own. They may overlap."""
         steps = members(firsts, lengths)
-        event_starts = np.searchsorted(self.events[:, STEP], np.arange(len(self.block) + 1))
-        counts = np.diff(event_starts)[steps]
-        events = self.events[members(event_starts[steps], counts)]
+        first_events = self._event_starts[steps]
+        counts = self._event_starts[steps + 1] - first_events
+        events = self.events[members(first_events, counts)]
         events[:, STEP] = np.repeat(np.arange(len(steps)), counts)
         return replace(self, block=self.block[steps], starts=offsets(lengths), events=events)
 
@@ -82,6 +87,13 @@ class BlockPaths:
         """For each of these steps, a path that ends in it and has up to `size` steps before it."""
         firsts = np.maximum(steps - size, self.starts[self.owner[steps]])
         return self.cut(firsts, steps + 1 - firsts)
+
+    def compacted(self) -> "BlockPaths":
+        """Without the blocks that no step runs."""
+        used, block = np.unique(self.block, return_inverse=True)
+        return replace(
+            self, codes=[self.codes[i] for i in used.tolist()], addresses=self.addresses[used], block=block
+        )
 
     def without_events(self) -> "BlockPaths":
         return replace(self, events=self.events[:0])

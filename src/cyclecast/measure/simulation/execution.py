@@ -9,8 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cyclecast.errors import CyclecastError
-from cyclecast.isa.blocks import Blocks, decode_blocks, offsets
+from cyclecast.isa.blocks import Blocks, Integers, decode_blocks, offsets
 from cyclecast.isa.instruction import PROGRAM_COUNTER, Access, Instruction
+from cyclecast.isa.joined import Joined
 
 Trace = Sequence[tuple[int, bytes]]  # the address and encoding of each executed instruction
 
@@ -20,11 +21,15 @@ class Execution(NamedTuple):
     is_taken: NDArray[np.bool_]  # for each instruction of each block
     lands_badly: NDArray[np.bool_]  # likewise: it jumps to an instruction that straddles two words
     repeats: bool  # each block runs back to back for ever, not once
+    stalls: NDArray[np.float64] | None = None  # for each instruction, where its trace had events; see Memory
 
 
 class Simulated(NamedTuple):
     values: NDArray[np.float64]  # for each block
     untimed: frozenset[int] = frozenset()  # indexes of the distinct instructions that have no timing
+    each: NDArray[np.float64] | None = (
+        None  # of a block that runs once: the cycles that each instruction adds
+    )
 
 
 def mnemonic(instruction: Instruction) -> str:
@@ -47,6 +52,19 @@ def repeated(blocks: Blocks) -> Execution:
     return Execution(blocks, is_branch, np.zeros_like(is_branch), repeats=True)
 
 
+def along(joined: Joined, stalls: NDArray[np.float64]) -> Execution:
+    """Each path as one block, which runs once."""
+    last = joined.step_starts[1:] - 1
+    blocks, is_taken = joined.as_blocks(), np.zeros(len(joined.rows), bool)
+    is_taken[last[joined.is_taken & (np.diff(joined.step_starts) > 0)]] = True
+    sizes = np.array(list(map(len, blocks.encodings)))[blocks.encoding]
+    return Execution(blocks, is_taken, _lands_badly(blocks.end - sizes, sizes, is_taken), False, stalls)
+
+
+def _lands_badly(addresses: Integers, sizes: Integers, is_taken: NDArray[np.bool_]) -> NDArray[np.bool_]:
+    return is_taken & np.append((addresses % 4 + sizes > 4)[1:], False)
+
+
 def traced(trace: Trace, isa: str) -> Execution:
     """The trace as one block. A branch at its very end counts as taken."""
     if not trace:
@@ -61,6 +79,5 @@ def traced(trace: Trace, isa: str) -> Execution:
     runs = decode_blocks([b"".join(encodings[a:b]) for a, b in pairwise(cuts)], isa, True)
     sizes, count = np.array(list(map(len, encodings))), np.array([len(trace)])
     is_taken = is_branch & np.append(addresses[1:] != (addresses + sizes)[:-1], True)
-    straddles = (addresses % 4 + sizes > 4)[1:]
     blocks = replace(runs, starts=offsets(count), counts=count, end=sizes.cumsum())
-    return Execution(blocks, is_taken, is_taken & np.append(straddles, False), repeats=False)
+    return Execution(blocks, is_taken, _lands_badly(addresses, sizes, is_taken), repeats=False)

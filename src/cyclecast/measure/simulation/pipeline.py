@@ -16,6 +16,7 @@ from cyclecast.isa.operands import tabulate_operands
 from cyclecast.measure.simulation.corrections import CONTENTION_POWER, NEW_LINE
 from cyclecast.measure.simulation.execution import Execution, Simulated
 from cyclecast.measure.simulation.llvm import Scheduled, ask_llvm
+from cyclecast.measure.simulation.memories import LATE_FETCH, LATE_RESULT, MEMORY_USE, REDIRECT
 
 Floats = NDArray[np.float64]
 
@@ -51,12 +52,14 @@ class Pipeline(NamedTuple):
         found, kind_of = self._timings(blocks)
         untimed = np.flatnonzero(np.array([timing is None for timing in found], bool)[kind_of])
         timings = [timing or Timing(1, {ISSUE: 1}) for timing in found]
-        cycles = np.zeros(len(blocks))
+        cycles, each = np.zeros(len(blocks)), np.zeros(len(blocks.instruction))
         if len(blocks.instruction):
-            self._fill(cycles, execution, timings, kind_of[blocks.instruction])
-        return Simulated(cycles, frozenset(untimed.tolist()))
+            self._fill(cycles, each, execution, timings, kind_of[blocks.instruction])
+        return Simulated(cycles, frozenset(untimed.tolist()), each)
 
-    def _fill(self, cycles: Floats, execution: Execution, timings: list[Timing], kind: Integers) -> None:
+    def _fill(
+        self, cycles: Floats, each: Floats, execution: Execution, timings: list[Timing], kind: Integers
+    ) -> None:
         blocks = execution.blocks
         operands = tabulate_operands(blocks)
         addresses = follow_addresses(blocks, operands)
@@ -73,7 +76,11 @@ class Pipeline(NamedTuple):
             *self._latencies(blocks, find_edges(blocks, operands, addresses), timings, kind),
             *(np.array([timing.latency for timing in timings], np.float64), float(self.taken_spacing)),
             *(self.window, np.zeros((_HISTORY, blocks.lengths.max())), np.zeros(self.window + 1)),
-            *(np.zeros(len(units)), cycles),
+            *(
+                np.zeros((len(kind), 4)) if execution.stalls is None else execution.stalls,
+                np.zeros(len(units)),
+            ),
+            *(cycles, each),
         )
 
     def _timings(self, blocks: Blocks) -> tuple[list[Timing | None], Integers]:
@@ -123,7 +130,7 @@ def _stays_in_line(blocks: Blocks, addresses: Addresses) -> NDArray[np.bool_]:
 def _run(
     starts: Any, copies: Any, kind: Any, is_taken: Any, use: Any, flags: Any,
     edge_starts: Any, producer: Any, back: Any, edge_latency: Any, latency: Any, taken_spacing: float,
-    window: int, issued: Any, retired: Any, free: Any, cycles: Any,
+    window: int, issued: Any, retired: Any, stalls: Any, free: Any, cycles: Any, each: Any,
 ) -> None:  # fmt: skip
     """Each block's copies settle, then as many again are timed; with 0 copies, it is timed once from rest.
 
@@ -186,19 +193,27 @@ def _run(
             free[unit] = 0.0
         for slot in range(window):
             retired[slot] = 0.0
-        clock = settled = 0.0
+        clock = settled = resolved = memory_free = 0.0
         slot = 0
         for copy in range(max(1, 2 * copies[block])):
             if copy == copies[block]:
                 settled = clock
             for i in range(first, last):
-                ready = operands_ready(i, copy)
+                ready, late, before = operands_ready(i, copy), stalls[i, LATE_RESULT], clock
+                if stalls[i, REDIRECT]:
+                    free[0] = max(free[0], resolved + stalls[i, REDIRECT])
+                free[0] += stalls[i, LATE_FETCH]
+                if stalls[i, MEMORY_USE]:
+                    ready = max(ready, memory_free)
                 if window:
                     cycle = issue_out_of_order(i, ready, retired[slot], stretch)
-                    clock = retired[slot] = max(clock, cycle + latency[kind[i]])
+                    clock = retired[slot] = max(clock, cycle + latency[kind[i]] + late)
                     slot = (slot + 1) % window
                 else:
                     cycle = issue_in_order(i, ready)
                     clock = -(-free[0] // 1)
-                issued[copy % _HISTORY, i - first] = cycle - (flags[kind[i], 1] and ready < cycle)
+                issued[copy % _HISTORY, i - first] = cycle + late - (flags[kind[i], 1] and ready < cycle)
+                if stalls[i, MEMORY_USE]:
+                    memory_free = max(memory_free, free[0]) + stalls[i, MEMORY_USE]
+                resolved, each[i] = cycle, clock - before
         cycles[block] = (clock - settled) / max(1, copies[block])

@@ -8,18 +8,30 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cyclecast.errors import CyclecastError
-from cyclecast.isa import AARCH64, THUMB, backend, canonical_isa
+from cyclecast.isa import AARCH64, THUMB, backend
 from cyclecast.isa.blocks import decode_blocks
+from cyclecast.isa.joined import join
+from cyclecast.isa.paths import BlockPaths
 from cyclecast.labels.kinds import COLUMNS, Definition
 from cyclecast.labels.table import Table
 from cyclecast.measure.columns import relabelled
 from cyclecast.measure.simulation.cortex_a import CORTEX_A53, CORTEX_A72
 from cyclecast.measure.simulation.cortex_m7 import CORTEX_M7
 from cyclecast.measure.simulation.energy import EnergyCosts, energy
-from cyclecast.measure.simulation.execution import Execution, Simulated, Trace, mnemonic, repeated, traced
+from cyclecast.measure.simulation.execution import (
+    Execution,
+    Simulated,
+    Trace,
+    along,
+    mnemonic,
+    repeated,
+    traced,
+)
+from cyclecast.measure.simulation.memories import MEMORIES, Memory
 from cyclecast.measure.simulation.pipeline import Pipeline
 from cyclecast.measure.simulation.single_issue import CORTEX_M0, CORTEX_M4, SingleIssue
 from cyclecast.text import listed
+from cyclecast.tracing.machine import Machine
 
 MAX_WAIT_STATES = 63
 _CORES: dict[str, tuple[str, SingleIssue | Pipeline]] = {
@@ -83,11 +95,27 @@ class Simulator:
             raise CyclecastError(f"the trace cannot be simulated: {reasons[0]}")
         return float(values[0])
 
+    @property
+    def machine(self) -> Machine:
+        return MEMORIES.get(self.cpu, Memory()).machine
+
+    def steps(self, paths: BlockPaths) -> NDArray[np.float64]:
+        """The cycles of each step, with its events. NaN throughout a path that cannot be simulated."""
+        blocks = decode_blocks(paths.codes, self.isa, with_branch=True)
+        joined = join(paths, blocks)
+        execution = along(joined, MEMORIES.get(self.cpu, Memory()).stalls(joined))
+        simulated = _CORES[self.cpu][1](execution, self.wait_states)
+        assert simulated.each is not None
+        refused = [
+            *self._refusals(execution, simulated),
+            *paths.owner[np.isin(paths.block, list(blocks.faults))],
+        ]
+        return np.where(np.isin(paths.owner, refused), np.nan, joined.by_step(simulated.each))
+
     def table(self, table: Table, definition: Definition = "unrolled") -> Table:
         """The table with these labels in place of any that it had."""
-        stated = {canonical_isa(str(isa)) for isa in set(table.column("isa") or ()) if isa}
-        if others := sorted(stated - {self.isa}):
-            raise CyclecastError(f"{table.name} holds {listed(others)} code, but {self.cpu} runs {self.isa}")
+        if (isa := table.isa()) not in (None, self.isa):
+            raise CyclecastError(f"{table.name} holds {isa} code, but {self.cpu} runs {self.isa}")
         codes = table.blocks()
         values: list[float | None] = []
         reasons: list[str | None] = []
@@ -107,6 +135,9 @@ class Simulator:
             simulated = Simulated(energy(execution, self.energy_costs))
         else:
             simulated = _CORES[self.cpu][1](execution, self.wait_states)
+        return Labels(simulated.values, self._refusals(execution, simulated))
+
+    def _refusals(self, execution: Execution, simulated: Simulated) -> dict[int, str]:
         has = set(backend(self.isa, "cpus").extensions(self.cpu))
         refusals = {}
         for index, instruction in enumerate(execution.blocks.instructions):
@@ -117,4 +148,4 @@ class Simulator:
             elif index in simulated.untimed:
                 refusals[id(instruction)] = f"LLVM has no timing for '{mnemonic(instruction)}'"
         holding = execution.blocks.holding([id(i) in refusals for i in execution.blocks.instructions])
-        return Labels(simulated.values, {block: refusals[id(held[0])] for block, held in holding.items()})
+        return {block: refusals[id(held[0])] for block, held in holding.items()}

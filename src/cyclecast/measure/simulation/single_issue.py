@@ -117,12 +117,11 @@ class SingleIssue(NamedTuple):
         distinct = list(map(self.step, blocks.instructions, sizes.tolist()))
         steps = [distinct[index] for index in blocks.instruction.tolist()]
         jumps = (execution.is_taken.astype(int) + (execution.lands_badly & self.feels_alignment)).tolist()
-        starts, run = blocks.starts.tolist(), self._steady if execution.repeats else self._once
-        cycles = [run(steps[a:b], jumps[a:b], wait_states) for a, b in pairwise(starts)]
-        return Simulated(np.array(cycles, np.float64))
-
-    def _once(self, steps: list[_Step], jumps: list[int], wait_states: int) -> float:
-        return self._pass(steps, jumps, wait_states, (None, 0, 0))[0]
+        runs = [(steps[a:b], jumps[a:b], wait_states) for a, b in pairwise(blocks.starts.tolist())]
+        if execution.repeats:
+            return Simulated(np.array([self._steady(*run) for run in runs], np.float64))
+        costs = [self._pass(*run, (None, 0, 0))[0] for run in runs]
+        return Simulated(np.array(list(map(sum, costs)), np.float64), each=np.concatenate(costs))
 
     def _steady(self, steps: list[_Step], jumps: list[int], wait_states: int) -> float:
         """Run copies until the state between two of them has been seen before."""
@@ -134,16 +133,16 @@ class SingleIssue(NamedTuple):
         while state[1:] not in seen:
             seen[state[1:]] = len(costs)
             cost, state = self._pass(steps, jumps, wait_states, state)
-            costs.append(cost)
+            costs.append(sum(cost))
         period = costs[seen[state[1:]] :]
         return sum(period) / len(period)
 
     def _pass(
         self, steps: list[_Step], jumps: list[int], wait_states: int, state: tuple[_Step | None, float, float]
-    ) -> tuple[float, tuple[_Step | None, float, float]]:
+    ) -> tuple[list[float], tuple[_Step | None, float, float]]:
         """The state is the instruction before, how far fetching is ahead, and how long the FPU stays busy."""
         before, lead, fpu_busy = state
-        word_time, total = 1 + wait_states, 0.0
+        word_time, costs = 1 + wait_states, []
         for step, jump in zip(steps, jumps, strict=True):
             cycles: float = step.cycles + (_beside(before, step) if before else 0)
             if step.is_float:
@@ -157,8 +156,8 @@ class SingleIssue(NamedTuple):
                 cycles += step.refill + wait_states + (jump - 1) * word_time
                 before, lead = None, 0
             fpu_busy = step.keeps_fpu or max(0, fpu_busy - cycles)
-            total += cycles
-        return total, (before, lead, fpu_busy)
+            costs.append(cycles)
+        return costs, (before, lead, fpu_busy)
 
 
 CORTEX_M0 = SingleIssue(_m0_step, prefetched_words=1, feels_alignment=False)

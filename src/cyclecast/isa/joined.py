@@ -1,0 +1,73 @@
+"""Paths of blocks as straight runs of instructions."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cyclecast.isa.addresses import PARTIAL, follow_addresses
+from cyclecast.isa.blocks import Blocks, Integers, members, offsets
+from cyclecast.isa.operands import tabulate_operands
+from cyclecast.isa.paths import FORWARDED, INSTRUCTION, STALLED, STEP, BlockPaths
+
+
+class Joined(NamedTuple):
+    """The instructions that some paths execute, end to end."""
+
+    paths: BlockPaths
+    blocks: Blocks  # the distinct ones, decoded with their branches
+    rows: Integers  # for each executed instruction, its index among those of `blocks`
+    step_starts: Integers
+    is_taken: NDArray[np.bool_]  # for each step. A branch that ends its path is taken
+
+    @property
+    def path_starts(self) -> Integers:
+        return self.step_starts[self.paths.starts]
+
+    def by_step(self, amounts: NDArray[np.float64]) -> NDArray[np.float64]:
+        return sum_runs(amounts, self.step_starts)
+
+    def placed_events(self) -> tuple[Integers, Integers]:
+        """The events that name an instruction, and its index among those executed."""
+        events = self.paths.events
+        events = events[events[:, INSTRUCTION] < np.diff(self.step_starts)[events[:, STEP]]]
+        return events, self.step_starts[events[:, STEP]] + events[:, INSTRUCTION]
+
+    def as_blocks(self) -> Blocks:
+        """Each path as one block, whose branches lie inside it."""
+        blocks, rows, starts = self.blocks, self.rows, self.path_starts
+        columns = {
+            name: getattr(blocks, name)[rows]
+            for name in ("encoding", "instruction", "displacement", "immediate")
+        }
+        end = (blocks.end + np.repeat(self.paths.addresses, blocks.lengths))[rows]
+        return replace(
+            blocks, **columns, end=end, starts=starts, counts=np.diff(starts), faults={}, undecoded=()
+        )
+
+
+def sum_runs(amounts: NDArray[np.float64], starts: Integers) -> NDArray[np.float64]:
+    return np.diff(np.append(0, amounts.cumsum())[starts])
+
+
+def join(paths: BlockPaths, blocks: Blocks) -> Joined:
+    lengths = blocks.lengths[paths.block]
+    rows, step_starts = members(blocks.starts[paths.block], lengths), offsets(lengths)
+    ends = paths.addresses + np.fromiter(map(len, paths.codes), np.int64, len(paths.codes))
+    is_taken = np.append(paths.addresses[paths.block[1:]] != ends[paths.block[:-1]], False)[: len(lengths)]
+    is_branch = np.array([False, *(i.is_branch for i in blocks.instructions)])
+    ends_in_branch = is_branch[np.append(0, blocks.instruction + 1)[blocks.starts[1:]]]
+    is_taken[paths.last_steps] = ends_in_branch[paths.block[paths.last_steps]]
+    return Joined(paths, blocks, rows, step_starts, is_taken)
+
+
+def with_forwarding(joined: Joined) -> Joined:
+    """For paths that were not traced: the loads that the code itself shows to read an earlier store."""
+    blocks = joined.as_blocks()
+    store, iterations, overlap = follow_addresses(blocks, tabulate_operands(blocks)).source.T
+    loads = np.flatnonzero((store >= 0) & (iterations == 0))
+    steps = np.searchsorted(joined.step_starts, loads, side="right") - 1
+    kinds = np.where(overlap[loads] == PARTIAL, STALLED, FORWARDED)
+    events = np.stack((steps, loads - joined.step_starts[steps], kinds, loads - store[loads]), 1)
+    return joined._replace(paths=replace(joined.paths, events=events))
