@@ -5,6 +5,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import replace
 from hashlib import sha256
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -13,11 +14,14 @@ from numpy.typing import NDArray
 from cyclecast.errors import CyclecastError
 from cyclecast.host import host_cpu
 from cyclecast.isa import backend
-from cyclecast.isa.blocks import members
+from cyclecast.isa.blocks import Integers, members
 from cyclecast.isa.paths import BlockPaths
-from cyclecast.labels.traces import SAMPLED, SIMULATED, Traces
+from cyclecast.labels.pairs import JUDGED_CONTEXT, context_keys
+from cyclecast.labels.traces import PROBED, SAMPLED, SIMULATED, STAMPED, Traces
+from cyclecast.measure.probe import probe_blocks, typical
 from cyclecast.measure.sampling import Samples, sample_run
 from cyclecast.measure.simulation.simulate import Simulator
+from cyclecast.measure.stamped import import_stamped
 from cyclecast.tracing.emulator import Setup
 from cyclecast.tracing.executable import Executable
 from cyclecast.tracing.machine import Machine, host_machine
@@ -29,6 +33,10 @@ _BUILD = re.compile(r"(.+)[._-](O[0-3sgz])")
 _SPLITS = ("train",) * 7 + ("validation",) + ("test",) * 2
 _MOST_STRAY_SHARE = 0.03
 _FEWEST_EXPECTED_SAMPLES = 4
+_PROBED_WINDOWS, _PROBED_BLOCKS = 4000, 40
+_FEWEST_READINGS, _MOST_READINGS = 64, 4096
+_POOLED_DEPTHS = JUDGED_CONTEXT, 6, 3, 1
+_SIMULATED_WINDOW = 512  # these cores have at most 128 instructions in flight
 _USUAL_CYCLES = 0.25  # an instruction
 
 
@@ -76,7 +84,8 @@ def simulated(job: Job, simulator: Simulator) -> Traces:
         raise CyclecastError(
             f"{job.program.image.name} is not {simulator.isa} code, which {simulator.cpu} runs"
         )
-    _, paths, is_warm = _fair_sample(job._replace(setup=replace(job.setup, machine=simulator.machine)))
+    setup = replace(job.setup, machine=simulator.machine, window=_SIMULATED_WINDOW)
+    _, paths, is_warm = _fair_sample(job._replace(setup=setup))
     cycles = np.where(is_warm, simulator.steps(paths), np.nan)
     return labelled(job, paths, cycles, simulator.cpu, SIMULATED, simulator.machine)
 
@@ -91,6 +100,55 @@ def sampled(job: Job, runs: int) -> Traces:
     means[run.counts * run.instructions * _USUAL_CYCLES < _FEWEST_EXPECTED_SAMPLES * per_sample] = np.nan
     cycles = np.where(is_warm, means[paths.block], np.nan)
     return labelled(job, paths, cycles, host_cpu().name, SAMPLED, job.setup.machine)
+
+
+def probed(job: Job) -> Traces:
+    """The blocks that run most at the start of the program, each timed in a run of its own."""
+    job = on_host(job)
+    run = trace_run(job.program, job.arguments, replace(job.setup, windows=0), most=_PROBED_WINDOWS)
+    if run.threads > 1:
+        raise CyclecastError(
+            f"{job.program.image.name} has threads, so its blocks do not repeat in one order"
+        )
+    whole = replace(run.paths, starts=run.paths.starts[[0, -1]])
+    is_own = np.array([*(file is job.program for file in run.files), False])[run.file]
+    counts = np.bincount(whole.block, minlength=len(whole.codes)) * is_own
+    hot = [
+        block for block in np.argsort(-counts)[:_PROBED_BLOCKS].tolist() if counts[block] >= _FEWEST_READINGS
+    ]
+    command, places = [str(job.program.path), *job.arguments], whole.addresses.tolist()
+    readings = probe_blocks(
+        command, [(places[b], whole.codes[b]) for b in hot], _MOST_READINGS, env=job.setup.environment
+    )
+    labels: dict[int, float] = {}
+    for block, cycles in zip(hot, readings, strict=True):
+        steps = np.flatnonzero(whole.block == block)[:_MOST_READINGS]
+        if not isinstance(cycles, str) and len(cycles) >= len(steps):  # fewer: the host took another way
+            labels |= _by_context(whole, steps, cycles[: len(steps)])
+    if not labels:
+        raise CyclecastError(f"no block of {job.program.image.name} could be probed {_FEWEST_READINGS} times")
+    paths = whole.contexts(np.array(list(labels)), JUDGED_CONTEXT).without_events()
+    in_order = np.full(len(paths.block), np.nan)
+    in_order[paths.last_steps] = list(labels.values())
+    return labelled(job, paths, in_order, host_cpu().name, PROBED, None)
+
+
+def _by_context(whole: BlockPaths, steps: Integers, cycles: Floats) -> dict[int, float]:
+    """The counter is too coarse for one reading. Those after the same blocks are pooled, deepest first."""
+    labels = {}
+    for depth in _POOLED_DEPTHS:
+        _, group, sizes = np.unique(
+            context_keys(whole, steps, depth), return_inverse=True, return_counts=True
+        )
+        for each in np.flatnonzero(sizes >= _FEWEST_READINGS).tolist():
+            labels[int(steps[group == each][-1])] = max(0.0, typical(cycles[group == each]))
+        is_left = sizes[group] < _FEWEST_READINGS
+        steps, cycles = steps[is_left], cycles[is_left]
+    return labels
+
+
+def stamped(job: Job, export: Path, cpu: str, ghz: float | None) -> Traces:
+    return labelled(job, *import_stamped(export, job.program.path, ghz), cpu.lower(), STAMPED, None)
 
 
 def block_cycles(run: Run, samples: Samples) -> Floats:

@@ -89,7 +89,7 @@ def _plugin(isa: str, machine: Machine, window: int, windows: int) -> bytes:
 
 def _options(program: Executable, sysroot: Path | None) -> list[str]:
     emulation, loader = backend(program.image.isa, "emulation"), program.interpreter
-    options = list(emulation.options(program.image.cpu))
+    options = ["-cpu", emulation.CPU]
     if loader is None:
         return options
     given = sysroot or os.environ.get("QEMU_LD_PREFIX")
@@ -104,8 +104,18 @@ def _without_core_dumps() -> None:
 
 
 class Emulation:
-    def __init__(self, program: Executable, process: "subprocess.Popen[bytes]", shared: Shared) -> None:
-        self.program, self.process, self.shared = program, process, shared
+    def __init__(
+        self, program: Executable, copy: Path, process: "subprocess.Popen[bytes]", shared: Shared
+    ) -> None:
+        self.program, self._copy, self.process, self.shared = program, copy, process, shared
+
+    def file(self, mapped: bytes) -> Executable | None:
+        """None for code that was made at run time, or whose file has gone since."""
+        path = Path(os.fsdecode(mapped))
+        try:
+            return self.program if path == self._copy else Executable.at(path, str(path))
+        except (OSError, CyclecastError):
+            return None
 
     def windows(self) -> Iterator[Window]:
         """As the program makes them, until it ends. It waits while they are not taken."""
@@ -137,10 +147,9 @@ class Emulation:
 
     def _last_place(self) -> str:
         last = self.shared.blocks()[[self.shared["last_block"]]]
-        path = os.fsdecode(self.shared.paths()[last["mapping"][0]])
-        if not Path(path).is_file():
+        file = self.file([*self.shared.paths(), b""][last["mapping"][0]])
+        if file is None:
             return "in code that is in no file"
-        file = Executable.at(Path(path), path)
         (address,) = file.addresses(last["offset"]).tolist()
         names = [symbol.name for symbol in file.image.symbols if 0 <= address - symbol.address < symbol.size]
         return f"in the block at {address:#x} of {file.path.name}" + (f" ({names[0]})" if names else "")
@@ -153,7 +162,7 @@ def emulated(program: Executable, arguments: Sequence[str], setup: Setup) -> Ite
     with tempfile.TemporaryDirectory(prefix="cyclecast-") as folder:
         plugin, trace = Path(folder, "plugin.so"), Path(folder, "trace")
         plugin.write_bytes(_plugin(isa, setup.machine, setup.window, setup.windows))
-        shared = Shared(trace)
+        shared, copy = Shared(trace), program.runnable(Path(folder, "program").resolve())
         loaded = ",".join(part.replace(",", ",,") for part in (f"file={plugin}", f"shared={trace}"))
         stream = subprocess.DEVNULL if setup.is_quiet else None
         process = subprocess.Popen(
@@ -164,7 +173,7 @@ def emulated(program: Executable, arguments: Sequence[str], setup: Setup) -> Ite
                 loaded,
                 "-0",
                 program.image.name,
-                program.path,
+                copy,
                 *arguments,
             ],
             stdin=stream,
@@ -175,7 +184,7 @@ def emulated(program: Executable, arguments: Sequence[str], setup: Setup) -> Ite
             preexec_fn=_without_core_dumps,
         )
         try:
-            yield Emulation(program, process, shared)
+            yield Emulation(program, copy, process, shared)
         finally:
             process.kill()
             process.wait()

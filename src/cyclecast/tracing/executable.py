@@ -7,11 +7,13 @@ from typing import NamedTuple
 import numpy as np
 
 from cyclecast.errors import CyclecastError
+from cyclecast.flow.recover import recover_program
 from cyclecast.inputs.elf import load_elf
 from cyclecast.inputs.elf_tables import ET_REL, PT_LOAD, ElfFile
 from cyclecast.inputs.formats import ELF_MAGIC
 from cyclecast.inputs.image import Image
 from cyclecast.inputs.reading import read_binary
+from cyclecast.isa import backend
 from cyclecast.isa.blocks import Integers
 
 _PT_INTERP = 3
@@ -40,6 +42,27 @@ class Executable(NamedTuple):
             self.elf.cut(s.offset, s.size, "a segment") for s in self.elf.segments if s.type == _PT_INTERP
         )
         return next((name.rstrip(b"\0").decode(errors="replace") for name in named), None)
+
+    def runnable(self, scratch: Path) -> Path:
+        """Its own path, or a copy at `scratch` with stand-ins for the instructions that the emulator lacks."""
+        isa = self.image.isa
+        stand_ins = backend(isa, "emulation").STAND_INS
+        if not (
+            self.image.cpu and any(code in region.data for code in stand_ins for region in self.image.code)
+        ):
+            return self.path
+        data, listing = bytearray(self.elf.data), backend(isa, "listing").listing
+        blocks = (block for function in recover_program(self.image).functions for block in function.blocks)
+        for block in (block for block in blocks if any(code in block.code for code in stand_ins)):
+            load = next(
+                s for s in self.elf.segments if s.type == PT_LOAD and 0 <= block.address - s.address < s.size
+            )
+            for address, code, _ in listing(block.code, block.address):
+                offset = address - load.address + load.offset
+                data[offset : offset + len(code)] = stand_ins.get(code, code)
+        scratch.write_bytes(data)
+        scratch.chmod(0o700)
+        return scratch
 
     def addresses(self, offsets: Integers) -> Integers:
         """Where these offsets in the file were linked to lie."""

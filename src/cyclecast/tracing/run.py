@@ -1,22 +1,18 @@
 """A program's run: every block with its exact count, and a sample of the order in which they ran."""
 
-import os
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
-from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
-from cyclecast.errors import CyclecastError
 from cyclecast.isa.blocks import Integers, decode_blocks, members, offsets
 from cyclecast.isa.paths import INSTRUCTION, STEP, BlockPaths
-from cyclecast.tracing.emulator import Setup, emulated
+from cyclecast.tracing.emulator import Emulation, Setup, emulated
 from cyclecast.tracing.executable import Executable
 from cyclecast.tracing.sample import sample_windows
-from cyclecast.tracing.shared import REGULAR, Shared, Window, unpack
+from cyclecast.tracing.shared import REGULAR, Window, unpack
 
 _WINDOWS_AT_ONCE = 256
 
@@ -56,13 +52,13 @@ def trace_run(program: Executable, arguments: Sequence[str], setup: Setup, most:
             windows = [window for _, window in zip(range(most), stream, strict=False)]
         else:
             windows = sample_windows(stream, setup.windows)
-        return _run(program, emulation.shared, windows, emulation.process.returncode or 0)
+        return _run(emulation, windows)
 
 
 def stream_blocks(program: Executable, arguments: Sequence[str], setup: Setup) -> Iterator[BlockPaths]:
     """Every block in order, a stretch at a time, at the addresses that they ran at. Threads take turns."""
     codes: list[bytes] = []
-    with emulated(program, arguments, Setup(**vars(setup) | {"windows": 0})) as emulation:
+    with emulated(program, arguments, replace(setup, windows=0)) as emulation:
         stream = emulation.windows()
         while windows := [window for _, window in zip(range(_WINDOWS_AT_ONCE), stream, strict=False)]:
             blocks = emulation.shared.blocks()
@@ -70,24 +66,23 @@ def stream_blocks(program: Executable, arguments: Sequence[str], setup: Setup) -
             yield BlockPaths(codes, blocks["address"], *unpack(windows))
 
 
-def _locate(
-    program: Executable, shared: Shared, blocks: NDArray[np.void]
-) -> tuple[list[Executable], Integers, Integers]:
+def _locate(emulation: Emulation, blocks: NDArray[np.void]) -> tuple[list[Executable], Integers, Integers]:
     """The files, and each block's file and address."""
     files, file, addresses = [], np.full(len(blocks), -1), blocks["address"].copy()
-    paths = np.array([*shared.paths(), b""])[blocks["mapping"]]
-    for path in np.unique(paths).tolist():
-        place, is_here = Path(os.fsdecode(path)), paths == path
-        with suppress(OSError, CyclecastError):  # made at run time, or gone since
-            files.append(program if place == program.path else Executable.at(place, str(place)))
-            file[is_here], addresses[is_here] = len(files) - 1, files[-1].addresses(blocks["offset"][is_here])
+    names, name = np.unique([*emulation.shared.paths(), b""], return_inverse=True)
+    for index, path in enumerate(names.tolist()):
+        is_here = name[blocks["mapping"]] == index
+        if is_here.any() and (found := emulation.file(path)):
+            file[is_here], addresses[is_here] = len(files), found.addresses(blocks["offset"][is_here])
+            files.append(found)
     return files, file, addresses
 
 
-def _run(program: Executable, shared: Shared, windows: list[Window], status: int) -> Run:
+def _run(emulation: Emulation, windows: list[Window]) -> Run:
+    program, shared = emulation.program, emulation.shared
     blocks = shared.blocks()[1:]
     codes = shared.codes(blocks)
-    files, file, addresses = _locate(program, shared, blocks)
+    files, file, addresses = _locate(emulation, blocks)
     places = list(zip(file.tolist(), addresses.tolist(), strict=True))
     leaders, decoded = set(places), decode_blocks(codes, program.image.isa, with_branch=True)
     ends, firsts = decoded.end.tolist(), decoded.starts.tolist()
@@ -142,7 +137,7 @@ def _run(program: Executable, shared: Shared, windows: list[Window], status: int
             total(piece[piece_starts[1:] - 1], blocks[name])
             for name in ("mispredictions", "misses", "far_misses")
         ),
-        status=status,
+        status=emulation.process.returncode or 0,
         threads=shared["threads"],
         children=shared["children"],
     )

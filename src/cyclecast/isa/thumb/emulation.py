@@ -6,7 +6,7 @@ LACKS = "the emulator runs programs that use semihosting or Linux, and has no pe
 # C, on an instruction's bytes: bx lr, and the three ways to pop the program counter.
 IS_RETURN = "word == 0x4770 || word >> 8 == 0xBD || (word & 0x8000FFFF) == 0x8000E8BD || word == 0xFB04F85D"
 TUNABLES = ""
-
-
-def options(built_for: str | None) -> tuple[str, ...]:
-    return "-cpu", "max"
+CPU = "max"  # QEMU 7 aborts when it is asked for a Cortex-M
+STAND_INS = {
+    bytes.fromhex("abbe"): bytes.fromhex("abdf")
+}  # semihosting is by bkpt on a Cortex-M, by svc on this
