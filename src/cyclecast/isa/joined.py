@@ -19,7 +19,7 @@ class Joined(NamedTuple):
     blocks: Blocks  # the distinct ones, decoded with their branches
     rows: Integers  # for each executed instruction, its index among those of `blocks`
     step_starts: Integers
-    is_taken: NDArray[np.bool_]  # for each step. A branch that ends its path is taken
+    is_taken: NDArray[np.bool_]  # for each step
 
     @property
     def path_starts(self) -> Integers:
@@ -51,15 +51,23 @@ def sum_runs(amounts: NDArray[np.float64], starts: Integers) -> NDArray[np.float
     return np.diff(np.append(0, amounts.cumsum())[starts])
 
 
+def ends_in_branch(blocks: Blocks) -> NDArray[np.bool_]:
+    is_branch = np.array([False, *(i.is_branch for i in blocks.instructions)])
+    return is_branch[np.append(0, blocks.instruction + 1)[blocks.starts[1:]]]
+
+
+def taken_steps(paths: BlockPaths, blocks: Blocks) -> NDArray[np.bool_]:
+    """The steps that the next does not follow in memory. A branch that ends its path counts as taken."""
+    ends = paths.addresses + np.fromiter(map(len, paths.codes), np.int64, len(paths.codes))
+    is_taken = np.roll(paths.addresses[paths.block], -1) != ends[paths.block]
+    is_taken[paths.last_steps] = ends_in_branch(blocks)[paths.block[paths.last_steps]]
+    return is_taken
+
+
 def join(paths: BlockPaths, blocks: Blocks) -> Joined:
     lengths = blocks.lengths[paths.block]
-    rows, step_starts = members(blocks.starts[paths.block], lengths), offsets(lengths)
-    ends = paths.addresses + np.fromiter(map(len, paths.codes), np.int64, len(paths.codes))
-    is_taken = np.append(paths.addresses[paths.block[1:]] != ends[paths.block[:-1]], False)[: len(lengths)]
-    is_branch = np.array([False, *(i.is_branch for i in blocks.instructions)])
-    ends_in_branch = is_branch[np.append(0, blocks.instruction + 1)[blocks.starts[1:]]]
-    is_taken[paths.last_steps] = ends_in_branch[paths.block[paths.last_steps]]
-    return Joined(paths, blocks, rows, step_starts, is_taken)
+    rows = members(blocks.starts[paths.block], lengths)
+    return Joined(paths, blocks, rows, offsets(lengths), taken_steps(paths, blocks))
 
 
 def with_forwarding(joined: Joined) -> Joined:

@@ -1,0 +1,84 @@
+"""The result of `profile`. Every view is drawn from it, and `--json` is its fields as they stand."""
+
+from msgspec import Struct
+
+from cyclecast.labels.kinds import Definition
+
+
+class Spent(Struct, kw_only=True, omit_defaults=True, gc=False):
+    """Over the whole run, without callees. Only the counts of executions are exact."""
+
+    executed: int  # instructions
+    total_cycles: float  # without any unpriced instructions
+    stall_cycles: float  # the part that would go if every access hit and every branch were predicted
+    mispredictions: int
+    misses: int  # of the first-level data cache
+    far_misses: int  # of the last level
+    nanoseconds: float | None = None
+    energy_nj: float | None = None
+    unpriced: str | None = None  # why some of its instructions have no figure
+    unseen: tuple[str, ...] = ()  # instruction forms that the model never saw in training
+
+
+class BlockSpent(Spent, kw_only=True):
+    file: str
+    address: int
+    hex: str
+    instructions: int
+    count: int
+    cycles: float | None  # per execution
+    low: float | None
+    high: float | None
+    function: str
+
+
+class LoopSpent(Spent, kw_only=True):
+    """With its inner loops."""
+
+    file: str
+    header: int
+    function: str
+    depth: int
+    iterations: int  # runs of the header
+    cycles: float | None  # per iteration
+    blocks: tuple[int, ...]  # addresses
+
+
+class FunctionSpent(Spent, kw_only=True):
+    file: str
+    name: str
+    address: int
+    calls: int  # runs of its first instruction
+    cycles: float | None  # its own total; None if any of it is unpriced
+
+
+class LineSpent(Spent, kw_only=True):
+    source: str
+    line: int
+    function: str
+
+
+class Profile(Spent, kw_only=True):
+    """Each list has the costliest first."""
+
+    schema: int
+    command: list[str]
+    isa: str
+    cpu: str
+    host: str
+    definition: Definition
+    label_source: str
+    borrowed_from: str | None  # the CPU whose model in context stood in, which makes every figure derived
+    energy_source: str | None
+    cycles: float | None  # the whole run in user mode; None if any of it is unpriced
+    unpriced_instructions: int
+    status: int  # the program's exit status
+    threads: int
+    children: int  # processes that it started, which are not in the figures
+    functions: list[FunctionSpent]
+    loops: list[LoopSpent]
+    lines: list[LineSpent]
+    blocks: list[BlockSpent]
+
+    def __repr__(self) -> str:
+        return f"<Profile of {self.command[0]} on {self.cpu}: {self.total_cycles:,.0f} cycles>"
