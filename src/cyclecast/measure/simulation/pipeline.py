@@ -25,6 +25,7 @@ _FETCH = "fetch"
 _SETTLING_INSTRUCTIONS = {False: 48, True: 600}  # by whether the core has a window to fill
 _PERIOD = 12  # copies that are timed, or a multiple: issue patterns repeat every 1, 2, 3, 4 or 6
 _HISTORY = 4  # copies whose times are kept; a load's store is at most three back
+_ANSWERS: dict[str, dict[tuple[str, ...], Scheduled | None]] = {}  # LLVM's, by CPU and traits
 
 
 @dataclass
@@ -92,10 +93,18 @@ class Pipeline(NamedTuple):
             instruction = blocks.instructions[index]
             example = len(kinds), instruction, blocks.encodings[encoding]
             kind_of[index] = kinds.setdefault(instruction.traits, example)[0]
+        answers = _ANSWERS.setdefault(self.cpu, {})
         # LLVM would apply an IT instruction to the unrelated ones that follow it here.
-        asked = {n: code for n, instruction, code in kinds.values() if not instruction.form.startswith("it ")}
-        answers = dict(zip(asked, ask_llvm(list(asked.values()), blocks.isa, self.cpu), strict=True))
-        timings = [self.timing(instruction, answers.get(n)) for n, instruction, _ in kinds.values()]
+        asked = {
+            traits: code
+            for traits, (_, instruction, code) in kinds.items()
+            if traits not in answers and not instruction.form.startswith("it ")
+        }
+        if asked:
+            answers.update(zip(asked, ask_llvm(list(asked.values()), blocks.isa, self.cpu), strict=True))
+        timings = [
+            self.timing(instruction, answers.get(traits)) for traits, (_, instruction, _) in kinds.items()
+        ]
         return timings or [None], kind_of
 
     def _latencies(
