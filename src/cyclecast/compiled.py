@@ -5,28 +5,36 @@ from typing import Any
 
 import numpy as np
 
-# About as many instructions as plain Python scans in the time that importing Numba takes.
-_WORTH_COMPILING = 20_000
+# About as many instructions as plain Python scans in the time that loading Numba takes.
+_WORTH_COMPILING = 10_000
+_FEW_CALLS = 64  # a caller who makes more, however small, is likely to go on
 
 
 class Scan:
     """Wraps a function that reads and fills arrays. It must keep to Numba's subset of Python."""
 
-    _instructions_seen = 0  # over all scans and calls, so that many small inputs also earn the compiled code
+    _is_compiling = False  # once one scan has paid for loading Numba, the others have it nearly free
 
     def __init__(self, function: Callable[..., Any]) -> None:
         self.function = function
         self._compiled: Callable[..., Any] | None = None
+        self._calls = self._instructions = 0
 
     def __call__(self, instructions: int, *arguments: Any) -> Any:
-        Scan._instructions_seen += instructions
-        if Scan._instructions_seen < 3 * _WORTH_COMPILING and instructions < _WORTH_COMPILING:
-            return self.interpreted(*arguments)
-        return self.compiled(*arguments)
+        return self.suited_to(instructions)(*arguments)
+
+    def suited_to(self, instructions: int) -> Callable[..., Any]:
+        """The quicker way to scan this many instructions, for a scan that takes several calls over them."""
+        if not Scan._is_compiling:
+            self._calls, self._instructions = self._calls + 1, self._instructions + instructions
+            if self._calls <= _FEW_CALLS and self._instructions + instructions < 2 * _WORTH_COMPILING:
+                return self.interpreted
+            Scan._is_compiling = True
+        return self._compiled or self.compiled
 
     def interpreted(self, *arguments: Any) -> Any:
         # A memoryview yields Python numbers, several times faster than an array yields NumPy's.
-        return self.function(*(a.data if isinstance(a, np.ndarray) else a for a in arguments))
+        return self.function(*[a.data if isinstance(a, np.ndarray) else a for a in arguments])
 
     def compiled(self, *arguments: Any) -> Any:
         if self._compiled is None:

@@ -11,6 +11,7 @@ from cyclecast.errors import CyclecastError
 from cyclecast.isa import backend
 from cyclecast.isa.blocks import decode_blocks
 from cyclecast.isa.instruction import REGISTERS, TRAITS
+from cyclecast.isa.operands import tabulate_operands
 
 ISAS = ("aarch64", "thumb", "a32")
 
@@ -50,7 +51,9 @@ def test_libc_is_read_as_objdump_reads_it(isa, tool, library):
     for function in objdump(tool, library):
         code = b"".join(encoding for encoding, _ in function)
         decoded, lines = backend(isa, "decode").decode([code]), backend(isa, "listing").listing(code)
-        assert [decoded.encodings[index] for index in decoded.sequence] == [row[0] for row in function]
+        assert [code[start:stop] for start, stop, *_ in decoded.facts[decoded.sequence]] == [
+            row[0] for row in function
+        ]
         assert [line[1] for line in lines] == [row[0] for row in function]
         pairs += [
             (plain(line[2].split()[0]), plain(row[1])) for line, row in zip(lines, function, strict=True)
@@ -89,9 +92,9 @@ def test_exercises_are_code_that_the_cpu_runs(isa, cpu, target, least):
 @pytest.mark.parametrize("cpu", ["cortex-a53", "neoverse-n1"])
 def test_aarch64_extensions_agree_with_llvm(cpu):
     random, has = Random(2), set(backend("aarch64", "cpus").extensions(cpu))
-    decoded = backend("aarch64", "decode").decode([random.randbytes(4) for _ in range(8000)])
-    pairs = zip(decoded.encodings, decoded.described, strict=True)
-    refused = {encoding for encoding, (record, *_) in pairs if not has.issuperset(record.extensions)}
+    decoded = decode_blocks([random.randbytes(4) for _ in range(8000)], "aarch64")
+    pairs = zip(decoded.encodings, map(decoded.instructions.__getitem__, decoded.record), strict=True)
+    refused = {encoding for encoding, record in pairs if not has.issuperset(record.extensions)}
     assert refused == llvm_complaints(decoded.encodings, "-triple=aarch64", f"-mcpu={cpu}", "-mattr=+crypto")
 
 
@@ -109,10 +112,7 @@ def random_blocks(isa):
 
 def facts(blocks, block):
     rows = range(blocks.starts[block], blocks.starts[block + 1])
-    body = [
-        (blocks.instructions[blocks.instruction[r]], blocks.displacement[r], blocks.immediate[r])
-        for r in rows
-    ]
+    body = [(blocks.described(row), blocks.displacement[row], blocks.immediate[row]) for row in rows]
     return body, blocks.counts[block], blocks.faults.get(block)
 
 
@@ -122,6 +122,7 @@ def test_random_blocks_decode_the_same_alone_and_in_a_batch(isa):
     together = decode_blocks(codes, isa, with_branch=True)
     assert 100 < len(together.faults) < len(codes) - 100
     backend(isa, "describe").describe.cache_clear()
+    backend(isa, "decode")._decode._unit.cache_clear()
     for block, code in reversed(list(enumerate(codes))):
         assert facts(decode_blocks([code], isa, with_branch=True), 0) == facts(together, block)
         assert block in together.faults or b"".join(together.pieces(block)) == code
@@ -129,16 +130,25 @@ def test_random_blocks_decode_the_same_alone_and_in_a_batch(isa):
     for record in together.instructions:
         assert len(record.traits) == TRAITS
         assert optional.issuperset(record.extensions)
-        assert all(1 < number < REGISTERS for number, _ in record.reads + record.writes)
+    operands = tabulate_operands(together)
+    assert all(1 < number < REGISTERS for number, _ in (*operands.reads, *operands.writes))
 
 
 @pytest.mark.parametrize("isa", ISAS)
-def test_taking_constants_out_by_their_bits_changes_nothing(isa):
+def test_taking_constants_and_registers_out_by_their_bits_changes_nothing(isa):
     random = Random(4)
     words = [random.getrandbits(32) | (0xF000 if isa == "thumb" else 0) for _ in range(6000)]
-    decoded = backend(isa, "decode").decode([word.to_bytes(4, "little") for word in words])
+    if isa == "aarch64":  # each class of encodings, often with the same or a special register
+        for mask, match, _ in backend(isa, "decode")._NAMED * 600:
+            word = random.getrandbits(32)
+            for low in random.sample((0, 5, 10, 16), random.randrange(5)):
+                word = word & ~(31 << low) | random.choice((0, 1, 7, 7, 30, 31)) << low
+            words.append(word & ~mask | match)
+    blocks = decode_blocks([word.to_bytes(4, "little") for word in words], isa, with_branch=True)
     describe = backend(isa, "describe").describe
-    assert decoded.described == [describe(int.from_bytes(e, "little")) for e in decoded.encodings]
+    for block, word in enumerate(words):
+        own = describe(word)
+        assert facts(blocks, block)[0] == [own] * bool(own), hex(word)
 
 
 @pytest.mark.parametrize(

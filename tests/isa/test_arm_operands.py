@@ -39,7 +39,7 @@ def decoded(isa, text):
 
 def last(isa, text):
     blocks = decoded(isa, text)
-    return blocks.instructions[blocks.instruction[-1]]
+    return blocks.described(-1)
 
 
 # instruction | reads | writes, where ~ marks a base that moves | bytes loaded, stored

@@ -11,14 +11,13 @@ from cyclecast.encode.vocabulary import Vocabulary
 from cyclecast.isa import addresses
 from cyclecast.isa.addresses import LOAD, follow_addresses
 from cyclecast.isa.blocks import decode_blocks
+from cyclecast.isa.control import signed
 from cyclecast.isa.edges import FIRST_MEMORY_KIND, RETIREMENT_KIND, find_edges
-from cyclecast.isa.instruction import FIRST_SLOT, SLOTS
 from cyclecast.isa.operands import tabulate_operands
+from cyclecast.isa.x86 import decode, heads
 from cyclecast.isa.x86.cpus import extensions, identify
-from cyclecast.isa.x86.decode import _split
 from cyclecast.isa.x86.describe import describe
 from cyclecast.isa.x86.generate import exercises
-from cyclecast.isa.x86.sharing import shared_record
 
 
 def analyse(text):
@@ -104,40 +103,48 @@ def test_final_branches_count_but_stay_out_of_the_body():
 def test_compiled_and_interpreted_scans_agree_on_every_form(monkeypatch):
     random = Random(1)
     pieces = [piece for body in exercises(extensions("znver5"), random) for piece in body]
-    blocks = decode_blocks(
-        [b"".join(random.sample(pieces, random.randint(1, 30))) for _ in range(300)], "x86-64"
-    )
-    assert not blocks.faults
+    codes = [b"".join(random.sample(pieces, random.randint(1, 30))) for _ in range(300)]
     batches = []
-    for way in (Scan.interpreted, Scan.compiled):
-        monkeypatch.setattr(Scan, "__call__", lambda scan, _, *arguments, way=way: way(scan, *arguments))
-        batches.append(GraphEncoding(blocks, Vocabulary(["?"], "?")).batch(np.arange(len(blocks))))
+    for way in ("interpreted", "compiled"):
+        monkeypatch.setattr(Scan, "suited_to", lambda scan, _, way=way: getattr(scan, way))
+        blocks = decode_blocks(codes, "x86-64")
+        assert not blocks.faults
+        vocabulary = Vocabulary(["?", *sorted(GraphEncoding.words(blocks))], "?")
+        batches.append(GraphEncoding(blocks, vocabulary).batch(np.arange(len(blocks))))
     for name, array in batches[0].items():
         np.testing.assert_array_equal(array, batches[1][name], name)
 
 
-def test_a_shared_record_is_each_encodings_own_description():
+def described_alone(code):
+    """The record and the constants, from iced-x86 on this one instruction."""
+    decoded = (decoder := iced.Decoder(64, code)).decode()
+    at, plain, constants = decoder.get_constant_offsets(decoded), bytearray(code), []
+    for start, size in (
+        (at.displacement_offset, at.displacement_size),
+        (at.immediate_offset, at.immediate_size + at.immediate_size2),
+    ):
+        constants.append(int.from_bytes(code[start : start + size], "little", signed=True))
+        plain[start : start + size] = b"\1".ljust(size, b"\0")[:size]
+    if at.displacement_size == 1:  # which EVEX scales
+        constants[0] = signed(decoded.memory_displacement, 32)
+    return describe(iced.Decoder(64, plain).decode()), *constants
+
+
+@pytest.mark.parametrize("room", [heads._MOST_ENTRIES, 1 << 17])
+def test_what_is_learned_from_one_encoding_holds_for_those_that_share_it(monkeypatch, room):
+    monkeypatch.setattr(heads, "_MOST_ENTRIES", room)
+    monkeypatch.setattr(decode, "_known", heads.Heads())
     random = Random(3)
-    codes = [random.randbytes(15) for _ in range(40_000)]
+    starts = [b"", b"", b"\x0f", b"\x0f\x0f", b"\xc4\xe3", b"\x62"]  # some end in an opcode or a register
+    codes = [random.choice(starts) + random.randbytes(13) for _ in range(30_000)]
+    codes += [code[: random.randrange(1, 7)] + random.randbytes(9) for code in codes]
     codes = [code[: len(first)] for code in codes if (first := iced.Decoder(64, code).decode())]
     codes += [piece for body in exercises(extensions("znver5"), random) for piece in body]
-    for code in codes:
-        decoded = (decoder := iced.Decoder(64, code)).decode()
-        code, _, _ = _split(code, decoded, decoder.get_constant_offsets(decoded))
-        record, numbers = shared_record(code)
-        own = describe(iced.Decoder(64, code).decode())
-
-        def filled(values, numbers=numbers):
-            return tuple(
-                numbers[v - FIRST_SLOT] if FIRST_SLOT <= v < FIRST_SLOT + SLOTS else v for v in values
-            )
-
-        assert (record.form, record.traits, record.copies) == (own.form, own.traits, own.copies), code.hex()
-        assert list(map(filled, record.reads + record.writes)) == list(own.reads + own.writes), code.hex()
-        assert (
-            filled(record.load[1:3] + record.store[1:3] + record.sum[:3])
-            == own.load[1:3] + own.store[1:3] + own.sum[:3]
-        )
+    blocks = decode_blocks(codes, "x86-64", with_branch=True)
+    assert blocks.bodies() == codes
+    for at, code in enumerate(codes):
+        record = blocks.described(at)
+        assert (record, blocks.displacement[at], blocks.immediate[at]) == described_alone(code), code.hex()
 
 
 def test_random_bytes_decode_the_same_alone_and_together():

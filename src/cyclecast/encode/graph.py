@@ -1,14 +1,17 @@
 """Blocks as dependency graphs, which the bounds network reads."""
 
-from itertools import chain
+from array import array
+from functools import lru_cache
+from typing import Any
 
 import numpy as np
 
+from cyclecast.compiled import Scan
 from cyclecast.encode.context import describe_context
 from cyclecast.encode.encoding import Batch
 from cyclecast.encode.vocabulary import Vocabulary
 from cyclecast.isa.addresses import follow_addresses
-from cyclecast.isa.blocks import Blocks, Integers, members, offsets
+from cyclecast.isa.blocks import Blocks, Integers
 from cyclecast.isa.edges import (
     CONSUMER,
     EDGE_KINDS,
@@ -21,9 +24,12 @@ from cyclecast.isa.edges import (
 )
 from cyclecast.isa.instruction import TRAITS, Read, Write
 from cyclecast.isa.operands import tabulate_operands
+from cyclecast.isa.tabulating import RecordTable
 
 _DISTANCE_EDGES = np.array([1, 2, 3, 4, 6, 9, 16, 32, 64])
 _DISTANCES = 3 * (len(_DISTANCE_EDGES) + 1)
+_FAR = int(_DISTANCE_EDGES[-1])
+_DISTANCE_CLASS = np.searchsorted(_DISTANCE_EDGES, np.arange(_FAR + 1), side="right")
 EDGE_WORDS = EDGE_KINDS * _DISTANCES
 _READ, _WRITE = np.divmod(np.arange(EDGE_KINDS), Write.COUNT)
 _IS_REGISTER = np.arange(EDGE_KINDS) < FIRST_MEMORY_KIND
@@ -47,41 +53,58 @@ class GraphEncoding:
     def __init__(self, blocks: Blocks, vocabulary: Vocabulary) -> None:
         operands = tabulate_operands(blocks)
         addresses = follow_addresses(blocks, operands)
-        distinct: dict[tuple[str, ...], int] = {}
-        places = [distinct.setdefault(i.traits, len(distinct)) for i in blocks.instructions]
-        traits = vocabulary.numbers(chain.from_iterable(distinct))
         self.sizes = blocks.lengths
         self._blocks = blocks
-        self._traits = np.array(traits, np.int32).reshape(-1, TRAITS)[places]
+        self._traits = _trait_numbers(vocabulary, len(vocabulary))(blocks.instructions).reshape(-1, TRAITS)
         self._context = describe_context(blocks, addresses)
         self._edges = find_edges(blocks, operands, addresses)
+        self._edge_counts = self._edges.starts[1:] - self._edges.starts[:-1]
 
     def batch(self, chosen: Integers) -> Batch:
         lengths = self.sizes[chosen]
-        starts = offsets(lengths)
-        rows = members(self._blocks.starts[chosen], lengths)
-        first_edges = self._edges.starts[chosen]
-        edge_counts = self._edges.starts[chosen + 1] - first_edges
-        edges = self._edges.rows[members(first_edges, edge_counts)].astype(np.int64)
-        order = np.arange(len(chosen))
-        edge_owner = np.repeat(order, edge_counts)
-
-        iterations = edges[:, ITERATIONS].copy()
-        distance = edges[:, CONSUMER] - edges[:, PRODUCER] + iterations * lengths[edge_owner]
-        distance_class = np.searchsorted(_DISTANCE_EDGES, distance, side="right") * 3 + iterations
-        previous = np.arange(-1, starts[-1] - 1)
-        previous[starts[:-1]] = starts[1:] - 1
+        count, edge_count = np.add.reduce(lengths), np.add.reduce(self._edge_counts[chosen])
+        bounds = np.zeros((2, len(chosen) + 1), np.int64)
+        nodes, edges = np.empty((4, count), np.int64), np.empty((5, edge_count), np.int64)
+        code = np.ascontiguousarray(chosen, np.int64), self._blocks.starts, self._blocks.instruction
+        _gather(count, *code, *self._edges, _DISTANCE_CLASS, bounds, nodes, edges)
         return {
-            "traits": self._traits[self._blocks.instruction[rows]],
-            "context": self._context[rows],
-            "owner": np.repeat(order, lengths),
-            "previous": previous,
+            "traits": self._traits.take(nodes[0], axis=0),
+            "context": self._context.take(nodes[1], axis=0),
+            "owner": nodes[2],
+            "previous": nodes[3],
             "lengths": lengths.astype(np.float32)[:, None],
-            "starts": starts,
-            "producer": edges[:, PRODUCER] + starts[edge_owner],
-            "consumer": edges[:, CONSUMER] + starts[edge_owner],
-            "iterations": iterations,
-            "edge_kind": edges[:, KIND].copy(),
-            "edge_word": edges[:, KIND] * _DISTANCES + distance_class,
-            "edge_starts": offsets(edge_counts),
+            "starts": bounds[0],
+            "producer": edges[0],
+            "consumer": edges[1],
+            "iterations": edges[2],
+            "edge_kind": edges[3],
+            "edge_word": edges[4],
+            "edge_starts": bounds[1],
         }
+
+
+@lru_cache(maxsize=16)
+def _trait_numbers(vocabulary: Vocabulary, _size: int) -> RecordTable:
+    """The size is part of the key, because a vocabulary that has grown knows more words."""
+    return RecordTable(lambda record: array("i", vocabulary.numbers(record.traits)).tobytes(), np.int32)
+
+
+@Scan
+def _gather(
+    chosen: Any, starts: Any, instruction: Any, edge_starts: Any, rows: Any, distance_class: Any,
+    bounds: Any, nodes: Any, edges: Any,
+) -> None:  # fmt: skip
+    for order in range(len(chosen)):
+        block, base, edge = chosen[order], bounds[0, order], bounds[1, order]
+        first, length = starts[block], starts[block + 1] - starts[block]
+        for i in range(length):
+            nodes[0, base + i], nodes[1, base + i] = instruction[first + i], first + i
+            nodes[2, base + i], nodes[3, base + i] = order, base + (i or length) - 1
+        for e in range(edge_starts[block], edge_starts[block + 1]):
+            producer, consumer = rows[e, PRODUCER], rows[e, CONSUMER]
+            iterations, kind = rows[e, ITERATIONS], rows[e, KIND]
+            distance = distance_class[max(0, min(consumer - producer + iterations * length, _FAR))]
+            edges[0, edge], edges[1, edge], edges[2, edge] = base + producer, base + consumer, iterations
+            edges[3, edge], edges[4, edge] = kind, kind * _DISTANCES + distance * 3 + iterations
+            edge += 1
+        bounds[0, order + 1], bounds[1, order + 1] = base + length, edge

@@ -24,7 +24,7 @@ def solve_recurrence(batch: Batch, latency: NDArray[np.float32], pace: NDArray[n
     """
     count = len(batch["owner"])
     critical, timing = np.zeros(len(latency), np.float32), np.zeros((count, TIMINGS), np.float32)
-    longest = int(batch["lengths"].max())
+    longest = int(np.maximum.reduce(batch["lengths"], None))
     scratch = (
         np.zeros((_ITERATIONS, longest)),
         np.zeros((_ITERATIONS, longest), np.int64),

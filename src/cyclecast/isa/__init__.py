@@ -1,5 +1,6 @@
 """Instruction sets: one record for an instruction, and a decoder for each set."""
 
+from functools import cache
 from importlib import import_module
 from types import ModuleType
 
@@ -18,6 +19,7 @@ def canonical_isa(name: str) -> str:
     return isa
 
 
+@cache
 def backend(isa: str, job: str) -> ModuleType:
     """The module that does `job` for this instruction set. Every set has the same modules and functions."""
     return import_module(f"{__name__}.{_PACKAGES[canonical_isa(isa)]}.{job}")

@@ -2,35 +2,50 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from itertools import count
-from typing import NamedTuple
+from functools import cached_property
+from itertools import starmap
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from cyclecast.compiled import Scan
 from cyclecast.isa import backend
-from cyclecast.isa.instruction import FIRST_SLOT, SLOTS, Instruction
+from cyclecast.isa.instruction import FIRST_SLOT, Instruction, with_registers
+from cyclecast.isa.tabulating import record_test
 
 MAX_BLOCK_INSTRUCTIONS = 100_000
 
 Integers = NDArray[np.int64]
 
+# What is known of an encoding: where its bytes first occur, its constants, and the index of its record.
+START, STOP, DISPLACEMENT, IMMEDIATE, RECORD = range(5)
+ENCODING_FACTS = 5
+
+_UNDECODED, _TOO_LONG, _INNER_BRANCH = 1, 2, 3
+_FAULTS = {
+    _TOO_LONG: f"longer than the limit of {MAX_BLOCK_INSTRUCTIONS:,} instructions",
+    _INNER_BRANCH: "a branch comes before its end, so it is not one block",
+}
+_is_branch = record_test(lambda record: record.is_branch)
+
 
 class Decoded(NamedTuple):
     """What an instruction set's `decode` returns."""
 
-    encodings: list[bytes]  # each distinct one
-    described: list[tuple[Instruction, int, int]]  # for each: its record, displacement and immediate
-    sequence: list[int]  # every instruction of every block, as an index into `encodings`
-    counts: list[int]  # instructions in each block
+    data: bytes  # the blocks, end to end
+    instructions: list[Instruction]  # each distinct record
+    facts: Integers  # ENCODING_FACTS for each distinct encoding
+    registers: NDArray[np.uint8]  # and what fills its record's SLOTS
+    sequence: Integers  # every instruction of every block, as an index into `facts`
+    counts: Integers  # instructions in each block
     undecoded: dict[int, int]  # block: the offset at which decoding stopped
-    registers: bytes = b""  # SLOTS for each encoding, where the records have slots
 
 
 def offsets(counts: NDArray[np.integer]) -> Integers:
     """Where each run starts, and the last one ends, when runs of these lengths lie end to end."""
     starts = np.zeros(len(counts) + 1, np.int64)
-    np.cumsum(counts, out=starts[1:])
+    np.add.accumulate(counts, out=starts[1:], dtype=np.int64)
     return starts
 
 
@@ -45,11 +60,12 @@ class Blocks:
     """The bodies of blocks, end to end. A body normally lacks the final branch, and is empty on a fault."""
 
     isa: str
-    encodings: list[bytes]  # each distinct one
+    data: bytes
+    spans: Integers  # for each distinct encoding, its START and STOP in `data`
     instructions: list[Instruction]  # each distinct one
     record: Integers  # for each encoding, an index into `instructions`
     registers: NDArray[np.uint8]  # for each encoding, what fills its record's slots
-    encoding: Integers  # for each instruction of each body, an index into `encodings`
+    encoding: Integers  # for each instruction of each body, an index into `spans` and `encodings`
     instruction: Integers  # and one into `instructions`
     displacement: Integers
     immediate: Integers
@@ -62,6 +78,10 @@ class Blocks:
     def __len__(self) -> int:
         return len(self.counts)
 
+    @cached_property
+    def encodings(self) -> list[bytes]:
+        return list(map(self.data.__getitem__, starmap(slice, self.spans.tolist())))
+
     @property
     def lengths(self) -> Integers:
         return self.starts[1:] - self.starts[:-1]
@@ -71,6 +91,11 @@ class Blocks:
         return np.where(
             numbers < FIRST_SLOT, numbers, self.registers[encodings, np.maximum(numbers - FIRST_SLOT, 0)]
         )
+
+    def described(self, row: int) -> Instruction:
+        """The record of one of the bodies' instructions, with its slots filled."""
+        slots = dict(enumerate(self.registers[self.encoding[row]].tolist(), FIRST_SLOT))
+        return with_registers(self.instructions[self.instruction[row]], slots)
 
     def pieces(self, block: int) -> list[bytes]:
         """The bytes of each instruction in a block's body."""
@@ -82,10 +107,10 @@ class Blocks:
     def bodies(self) -> list[bytes]:
         return [b"".join(self.pieces(block)) for block in range(len(self))]
 
-    def holding(self, wanted: Sequence[bool]) -> dict[int, list[Instruction]]:
+    def holding(self, wanted: Sequence[bool] | NDArray[np.bool_]) -> dict[int, list[Instruction]]:
         """For each block that has any, the distinct instructions marked in `wanted`."""
         found: dict[int, list[Instruction]] = {}
-        if any(wanted):
+        if np.count_nonzero(wanted):
             places = np.flatnonzero(np.array(wanted)[self.instruction])
             owners = np.searchsorted(self.starts, places, side="right") - 1
             for block, index in dict.fromkeys(
@@ -98,46 +123,26 @@ class Blocks:
 def decode_blocks(codes: Sequence[bytes], isa: str, with_branch: bool = False) -> Blocks:
     """`with_branch` keeps each final branch in its body, as the loop definition calls for."""
     decoded: Decoded = backend(isa, "decode").decode(codes)
-    records, displacements, immediates = (
-        zip(*decoded.described, strict=True) if decoded.described else ((), (), ())
-    )
-    distinct = dict(zip(map(id, records), records, strict=True))  # by identity: hashing whole records is slow
-    numbers = dict(zip(distinct, count(), strict=False))
-    columns = (
-        map(numbers.__getitem__, map(id, records)),
-        displacements,
-        immediates,
-        map(len, decoded.encodings),
-    )
-    facts = [np.fromiter(column, np.int64, len(records)) for column in columns]
-    instructions = list(distinct.values())
-    encoding, counts = np.array(decoded.sequence, np.int64), np.array(decoded.counts, np.int64)
-    owner = np.repeat(np.arange(len(counts)), counts)
-    is_branch = np.array([record.is_branch for record in instructions], bool)[facts[0][encoding]]
-
-    is_inner = is_branch[:-1] & (owner[:-1] == owner[1:])
-    faults = dict.fromkeys(
-        owner[:-1][is_inner].tolist(), "a branch comes before its end, so it is not one block"
-    )
-    for block in np.flatnonzero(counts > MAX_BLOCK_INSTRUCTIONS).tolist():
-        faults[block] = f"longer than the limit of {MAX_BLOCK_INSTRUCTIONS:,} instructions"
-    for block, offset in decoded.undecoded.items():
-        faults[block] = f"the bytes at offset {offset} are not a whole {isa} instruction"
-    is_sound = np.ones(len(counts), bool)
-    is_sound[list(faults)] = False
-
-    kept = (with_branch | ~is_branch) & is_sound[owner]
-    encoding, owner = encoding[kept], owner[kept]
-    starts = offsets(np.bincount(owner, minlength=len(counts)))
-    instruction, displacement, immediate, size = (column[encoding] for column in facts)
-    position = offsets(size)
-    end = position[1:] - position[starts[owner]]
+    data, instructions, facts, registers, sequence, counts, undecoded = decoded
+    fault = np.zeros(len(counts), np.int8)
+    if undecoded:
+        fault[list(undecoded)] = _UNDECODED
+    starts, columns = np.zeros(len(counts) + 1, np.int64), np.empty((5, len(sequence)), np.int64)
+    is_branch = _is_branch(instructions)
+    _keep_bodies(len(sequence), facts, is_branch, sequence, counts, with_branch, fault, starts, columns)
+    faults = {
+        block: _FAULTS.get(fault.item(block))
+        or f"the bytes at offset {undecoded[block]} are not a whole {isa} instruction"
+        for block in fault.nonzero()[0].tolist()
+    }
+    encoding, instruction, displacement, immediate, end = columns[:, : starts[-1]]
     return Blocks(
         isa,
-        decoded.encodings,
+        data,
+        facts[:, : STOP + 1],
         instructions,
-        facts[0],
-        np.frombuffer(decoded.registers or bytes(SLOTS * len(records)), np.uint8).reshape(-1, SLOTS),
+        facts[:, RECORD].copy(),
+        registers,
         encoding,
         instruction,
         displacement,
@@ -146,5 +151,30 @@ def decode_blocks(codes: Sequence[bytes], isa: str, with_branch: bool = False) -
         starts,
         counts,
         faults,
-        decoded.undecoded,
+        undecoded,
     )
+
+
+@Scan
+def _keep_bodies(
+    facts: Any, is_branch: Any, sequence: Any, counts: Any, with_branch: bool,
+    fault: Any, starts: Any, columns: Any,
+) -> None:  # fmt: skip
+    last = 0
+    for block in range(len(counts)):
+        first, last, kept, end = last, last + counts[block], starts[block], 0
+        if not fault[block] and last - first > MAX_BLOCK_INSTRUCTIONS:
+            fault[block] = _TOO_LONG
+        for i in range(first, first if fault[block] else last):
+            kind = sequence[i]
+            record = facts[kind, RECORD]
+            if is_branch[record]:
+                if i + 1 < last:
+                    fault[block] = _INNER_BRANCH
+                if not with_branch:
+                    break
+            end += facts[kind, STOP] - facts[kind, START]
+            columns[0, kept], columns[1, kept], columns[4, kept] = kind, record, end
+            columns[2, kept], columns[3, kept] = facts[kind, DISPLACEMENT], facts[kind, IMMEDIATE]
+            kept += 1
+        starts[block + 1] = starts[block] if fault[block] else kept

@@ -20,6 +20,7 @@ EDGE_KINDS = RETIREMENT_KIND + 1
 MOST_ITERATIONS = 2
 
 _WRITE_ROLES, _TRACKED = Write.COUNT, Write.TRACKED
+_NO_WRITERS = np.full((REGISTERS, 3), -1, np.int64)
 
 
 class Edges(NamedTuple):
@@ -30,9 +31,10 @@ class Edges(NamedTuple):
 
 
 def find_edges(blocks: Blocks, operands: Operands, addresses: Addresses) -> Edges:
-    most = int((2 * np.diff(operands.read_starts) + 2)[blocks.encoding].sum())
+    reads = operands.read_starts[1:] - operands.read_starts[:-1]
+    most = 2 * (int(np.add.reduce(reads[blocks.encoding])) + len(blocks.encoding))
     starts, rows = np.zeros(len(blocks) + 1, np.int64), np.empty((most, 4), np.int32)
-    scratch = np.full((REGISTERS, 3), -1, np.int64), np.empty(len(blocks.instruction), np.int64)
+    scratch = _NO_WRITERS.copy(), np.empty(len(blocks.instruction), np.int64)
     code = blocks.starts, blocks.encoding
     _connect(len(blocks.instruction), *code, *operands, addresses.source, starts, rows, *scratch)
     return Edges(starts, rows[: starts[-1]].copy())

@@ -1,5 +1,6 @@
 """What every instruction set's decoder says about an instruction."""
 
+from collections.abc import Mapping
 from typing import NamedTuple
 
 NO_REGISTER = 0  # reads as zero; real registers and flags are numbered from 1
@@ -69,3 +70,19 @@ class Instruction(NamedTuple):
     has_immediate: bool
     extensions: tuple[str, ...]  # the optional ones that it needs
     has_several_results: bool = False  # each register that it writes gets a value of its own
+
+
+def with_registers(record: Instruction, changes: Mapping[int, int]) -> Instruction:
+    """The record with some register numbers replaced, as by their slots or the other way round."""
+    form, traits, reads, writes, load, store, total, *rest = record
+    new = changes.get
+    reads = tuple([(new(number, number), role) for number, role in reads])
+    writes = tuple([(new(number, number), role) for number, role in writes])
+    if load.size:
+        load = Access(load.size, new(load.base, load.base), new(load.index, load.index), *load[3:])
+    if store.size:
+        store = Access(store.size, new(store.base, store.base), new(store.index, store.index), *store[3:])
+    target, left, right, *weights = total
+    if target or left or right:
+        total = Sum(new(target, target), new(left, left), new(right, right), *weights)
+    return Instruction(form, traits, reads, writes, load, store, total, *rest)  # type: ignore[arg-type]

@@ -9,7 +9,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 Job = Callable[[], None]
 
 _MOST_THREADS = 8
-_MOST_QUEUED = 512  # bounds the memory that waiting jobs hold
+_MOST_QUEUED = 96  # bounds the memory that waiting jobs hold
 # A job takes the interpreter lock back after each native call. By default it would wait 5 ms every time.
 _SWITCH_SECONDS = 3e-4
 

@@ -1,8 +1,10 @@
 """Pricing blocks with one network of a model."""
 
+from bisect import bisect_left
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
+from itertools import accumulate
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,6 +13,7 @@ from cyclecast.encode.encoding import ENCODINGS, Batch, cut_batches, encoding_na
 from cyclecast.encode.vocabulary import Vocabulary
 from cyclecast.errors import CyclecastError
 from cyclecast.isa.blocks import Blocks, Integers, decode_blocks
+from cyclecast.isa.tabulating import record_test
 from cyclecast.labels.kinds import Definition, Quantity
 from cyclecast.prediction.runtime import Graph, run_graphs
 from cyclecast.targets.card import Network
@@ -20,8 +23,7 @@ from cyclecast.text import listed
 Floats = NDArray[np.float64]
 
 _BATCH_SIZE = 2048  # small enough that a batch's activations stay in the second-level cache
-_CHUNK_BYTES = 1_000_000  # decoded at once: more shares more descriptions, less overlaps more with the graphs
-_WORTH_THREADS = 5000  # blocks
+_CHUNK_BYTES = 200_000  # decoded at once, while other cores run the graphs on the chunk before
 _UNSEEN_FACTOR = 2.0  # held-out data says little about an instruction that no training block held
 
 
@@ -59,7 +61,12 @@ class Predictor:
         self._encoding = encoding_named(network.encoding)
         words = model.words(network)
         self._vocabulary = Vocabulary(words.words, self._encoding.UNKNOWN)
-        self._forms = set(words.forms)
+        forms = self._forms = set(words.forms)
+        extensions = set(self.card.extensions or ())
+        self._is_unseen = record_test(lambda record: record.form not in forms)
+        self._is_lacking = record_test(lambda record: not extensions.issuperset(record.extensions))
+        self._shortest = np.array([interval.shortest for interval in network.intervals[1:]], np.int64)
+        self._spreads = np.array([(interval.low, interval.high) for interval in network.intervals]).T
         weights, graphs = model.weights(network), [model.read(name) for name in network.graphs]
         try:
             self._graphs = [Graph(graph, weights) for graph in graphs]
@@ -69,10 +76,12 @@ class Predictor:
     def __call__(self, codes: Sequence[bytes]) -> Costs:
         """Price each byte string as one block."""
         count = len(codes)
-        value, low, high, doubt = np.full((4, count), np.nan)
-        costs = Costs(value, low, high, doubt, np.zeros(count, np.int64), np.zeros(count, np.int64))
-        jobs = (job for chunk in _chunks(codes) for job in self._jobs(codes, chunk, costs))
-        if count < _WORTH_THREADS:
+        figures, sizes = np.empty((4, count)), np.zeros((2, count), np.int64)
+        figures.fill(np.nan)
+        costs = Costs(figures[0], figures[1], figures[2], figures[3], sizes[0], sizes[1])
+        chunks = _chunks(codes)
+        jobs = (job for chunk in chunks for job in self._jobs(codes, chunk, costs))
+        if len(chunks) <= 1:
             for job in jobs:
                 job()
         else:
@@ -90,20 +99,18 @@ class Predictor:
         """Decode a chunk and note its flags. Each job then prices one batch of it."""
         first = chunk.start
         blocks = decode_blocks(codes[chunk], self.card.isa, with_branch=self.network.definition == "loop")
-        costs.instructions[chunk], costs.lengths[chunk] = blocks.counts, blocks.lengths
-        unpriced = self._refusals(blocks)
-        costs.unpriced.update((first + block, reason) for block, reason in unpriced.items())
-        is_unseen = [instruction.form not in self._forms for instruction in blocks.instructions]
-        for block, unseen in blocks.holding(is_unseen).items():
+        lengths, unpriced = blocks.lengths, self._refusals(blocks)
+        costs.instructions[chunk], costs.lengths[chunk] = blocks.counts, lengths
+        costs.value[chunk] = 0  # which a block that is only a branch keeps
+        for block, reason in unpriced.items():
+            costs.unpriced[first + block], costs.value[first + block], lengths[block] = reason, np.nan, 0
+        for block, unseen in blocks.holding(self._is_unseen(blocks.instructions)).items():
             if block not in unpriced:
                 costs.unseen[first + block] = list(dict.fromkeys(i.form for i in unseen))
-        is_priced = np.ones(len(blocks), bool)
-        is_priced[list(unpriced)] = False
-        costs.value[chunk][is_priced] = 0  # which a block that is only a branch keeps
-        wanted = np.flatnonzero(is_priced & (blocks.lengths > 0))
+        wanted = lengths.nonzero()[0]
         if len(wanted):
             encoded = self._encoding(blocks, self._vocabulary)
-            for chosen in cut_batches(encoded, wanted, _BATCH_SIZE):
+            for chosen in cut_batches(encoded, wanted, _BATCH_SIZE) if len(wanted) > 1 else [wanted]:
                 yield partial(self._run, encoded.batch(chosen), first + chosen, costs)
 
     def _refusals(self, blocks: Blocks) -> dict[int, str]:
@@ -112,10 +119,8 @@ class Predictor:
             for block in np.flatnonzero(blocks.lengths > longest).tolist():
                 refusals[block] = f"a {self.network.architecture} model reads at most {longest} instructions"
         if self.card.extensions is not None:
-            has = set(self.card.extensions)
-            is_lacking = [not has.issuperset(instruction.extensions) for instruction in blocks.instructions]
-            for block, (first, *_) in blocks.holding(is_lacking).items():
-                lacking = " and ".join(name for name in first.extensions if name not in has)
+            for block, (first, *_) in blocks.holding(self._is_lacking(blocks.instructions)).items():
+                lacking = " and ".join(name for name in first.extensions if name not in self.card.extensions)
                 refusals[block] = f"{self.card.cpu} lacks {lacking}, which '{first.form}' needs"
         return refusals
 
@@ -125,19 +130,21 @@ class Predictor:
         costs.doubt[places] = outputs.get("doubt", 1.0)
 
     def _finish(self, costs: Costs) -> None:
-        was_run = ~np.isnan(costs.doubt)
-        raised = np.flatnonzero(was_run & ~(costs.value > 0))
-        costs.value[raised] = self.network.least
-        costs.raised.update(raised.tolist())
-        if intervals := self.network.intervals:
-            group = np.searchsorted([i.shortest for i in intervals[1:]], costs.lengths, side="right")
-            logs = np.array([(i.low, i.high) for i in intervals])[group] * np.nan_to_num(costs.doubt)[:, None]
-            unseen = list(costs.unseen)
-            logs[unseen] = np.maximum(np.abs(logs[unseen]), np.log(_UNSEEN_FACTOR)) * (-1, 1)
-            costs.low[:], costs.high[:] = costs.value * np.exp(logs.clip(-10, 10)).T
+        value, doubt = costs.value, np.fmax(costs.doubt, 0)  # it is NaN where the network did not run
+        is_raised = (doubt == costs.doubt) > (value > 0)
+        if np.count_nonzero(is_raised):
+            value[is_raised] = self.network.least
+            costs.raised.update(is_raised.nonzero()[0].tolist())
+        if self.network.intervals:
+            logs = self._spreads.take(self._shortest.searchsorted(costs.lengths, "right"), axis=1) * doubt
+            if unseen := list(costs.unseen):
+                logs[:, unseen] = np.maximum(np.abs(logs[:, unseen]), np.log(_UNSEEN_FACTOR)) * [[-1], [1]]
+            np.multiply(value, np.exp(np.maximum(logs[0], -10.0)), out=costs.low)
+            np.multiply(value, np.exp(np.minimum(logs[1], 10.0)), out=costs.high)
 
 
 def _chunks(codes: Sequence[bytes]) -> list[slice]:
-    filled = np.cumsum(np.fromiter(map(len, codes), np.int64, len(codes))) // _CHUNK_BYTES
-    edges = [0, *(np.flatnonzero(np.diff(filled)) + 1).tolist(), len(codes)]
+    ends, edges = list(accumulate(map(len, codes))), [0]
+    while edges[-1] < len(codes):
+        edges.append(min(len(codes), 1 + bisect_left(ends, ends[edges[-1]] + _CHUNK_BYTES, edges[-1])))
     return list(map(slice, edges, edges[1:]))

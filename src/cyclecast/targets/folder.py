@@ -5,6 +5,7 @@ old model or the new one, and damage is always noticed.
 """
 
 from dataclasses import dataclass
+from functools import lru_cache
 from hashlib import sha256
 from pathlib import Path
 from typing import Any
@@ -72,14 +73,22 @@ def file_name(stem: str, suffix: str, content: bytes) -> str:
 
 
 def open_model(folder: Path) -> Model:
+    """The card is read every time, so that a model that was trained again is never missed."""
     try:
-        text = (folder / CARD).read_bytes().decode("utf-8-sig")
+        with open(f"{folder}/{CARD}", "rb", buffering=0) as file:  # noqa: PTH123 (a Path takes thrice as long)
+            return _parse_card(folder, file.read())
+    except (FileNotFoundError, NotADirectoryError):
+        raise CyclecastError(f"{folder} is not a model folder: it has no {CARD}") from None
+
+
+@lru_cache(maxsize=32)
+def _parse_card(folder: Path, content: bytes) -> Model:
+    try:
+        text = content.decode("utf-8-sig")
         version = msgspec.json.decode(text, type=_Version).format
         if version != FORMAT_VERSION:
             raise CyclecastError(f"the model in {folder} has format {version}; upgrade cyclecast to read it")
         return Model(folder, msgspec.json.decode(text, type=Card))
-    except (FileNotFoundError, NotADirectoryError):
-        raise CyclecastError(f"{folder} is not a model folder: it has no {CARD}") from None
     except (msgspec.DecodeError, UnicodeDecodeError) as error:
         raise _damaged(folder, f"{CARD}: {error}") from None
 

@@ -1,6 +1,7 @@
 """Finding the model for a CPU: the user's own first, then the bundled ones."""
 
 import os
+from functools import lru_cache
 from pathlib import Path
 
 from cyclecast.errors import CyclecastError
@@ -27,11 +28,25 @@ def model_folders() -> dict[str, Path]:
     return {card.parent.name: card.parent for card in cards}
 
 
+def _folder_of(name: str) -> Path | None:
+    """The same as `model_folders` gives, without listing them."""
+    for folder, card in _places(name, os.environ.get("XDG_DATA_HOME"), os.environ.get("HOME")):
+        if os.access(card, os.F_OK):
+            return folder
+    return None
+
+
+@lru_cache(maxsize=64)
+def _places(name: str, *_environment: str | None) -> list[tuple[Path, str]]:
+    is_plain = name.isprintable() and name[:1] not in ("", ".") and Path(name).name == name
+    return [(root / name, str(root / name / CARD)) for root in (user_models(), BUNDLED) if is_plain]
+
+
 def default_folder(isa: str, built_for: str | None = None) -> Path | None:
     """The model of the CPU that a file was built for, else the host's, else the usual one's."""
-    host, folders = host_cpu(), model_folders()
+    host = host_cpu()
     choices = built_for, host.name if host.isa == isa else None, _USUAL.get(isa)
-    return next((folders[name] for name in choices if name in folders), None)
+    return next(filter(None, map(_folder_of, filter(None, choices))), None)
 
 
 def default_model(isa: str | None, built_for: str | None = None) -> Model:
@@ -57,13 +72,12 @@ def find_model(
         return fitting(model, isa)
     if name is None:
         return default_model(isa)
-    folders = model_folders()
-    if name not in folders:
-        raise CyclecastError(
-            f"no model for CPU '{name}'; choose one of {', '.join(sorted(folders))}, "
-            "or run 'cyclecast calibrate' on that machine"
-        )
-    return fitting(open_model(folders[name]), isa)
+    if found := _folder_of(name):
+        return fitting(open_model(found), isa)
+    raise CyclecastError(
+        f"no model for CPU '{name}'; choose one of {', '.join(sorted(model_folders()))}, "
+        "or run 'cyclecast calibrate' on that machine"
+    )
 
 
 def fitting(model: Model, isa: str | None) -> Model:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from cyclecast.isa.a32.describe import describe
-from cyclecast.isa.arm.batches import Field, cut_words, decode_cut
+from cyclecast.isa.arm.batches import BatchDecoder, Field, cut_words
 from cyclecast.isa.blocks import Decoded
 
 NOT_TAKEN = bytes.fromhex("00f020e3")  # nop, which stands in for a branch that falls through
@@ -13,7 +13,8 @@ _FIELDS = (
     Field(0x0E000000, 0x0A000000, 0, 24),  # b, bl, blx
     Field(0xFF200000, 0xE5000000, 0, 12),  # loads and stores with an offset
 )
+_decode = BatchDecoder(describe, _FIELDS)
 
 
 def decode(codes: Sequence[bytes]) -> Decoded:
-    return decode_cut(cut_words(codes), _FIELDS, describe)
+    return _decode(cut_words(codes))

@@ -13,6 +13,7 @@ from cyclecast.isa.arm.syntax import LEAST_VECTOR_BYTES, Style
 from cyclecast.isa.instruction import Read, Write
 
 _X0, _LINK, STACK_POINTER, _V0, _P0, _FLAGS = 2, 32, 33, 34, 66, 82
+REGISTER_FILES = _X0, _V0
 _REGISTERS: dict[str, tuple[str, tuple[int, ...]]] = {
     **{f"{kind}{n}": (kind, (_X0 + n,)) for kind in "wx" for n in range(31)},
     **{f"{kind}{n}": (kind, (_V0 + n,)) for kind in "bhsdqvz" for n in range(32)},

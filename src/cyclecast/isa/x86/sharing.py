@@ -4,12 +4,13 @@ A large program has a hundred thousand encodings, constants aside, but only abou
 """
 
 from functools import cache, lru_cache
+from operator import attrgetter
 from typing import Any
 
 import iced_x86 as iced
 from iced_x86 import Register
 
-from cyclecast.isa.instruction import FIRST_SLOT, PROGRAM_COUNTER, Access, Instruction
+from cyclecast.isa.instruction import FIRST_SLOT, PROGRAM_COUNTER, Instruction, with_registers
 from cyclecast.isa.x86.describe import describe
 from cyclecast.isa.x86.names import Constant
 from cyclecast.isa.x86.registers import REGISTERS, STACK_POINTER
@@ -29,42 +30,33 @@ def _stand_ins() -> bytes:
 
 _STAND_INS = _stand_ins()
 _NUMBERS = bytes(REGISTERS[register].number if register in REGISTERS else 0 for register in range(256))
+_NAMED = attrgetter(*(f"op{position}_register" for position in range(4)), "memory_base", "memory_index")
+_FORM = attrgetter(
+    *("code", "len", "memory_index_scale", "memory_displ_size", "segment_prefix", "op0_kind", "op1_kind"),
+    *("has_lock_prefix", "has_rep_prefix", "has_repne_prefix", "op_mask", "zeroing_masking", "is_broadcast"),
+)
 _RECORDS: dict[tuple[Any, ...], Instruction] = {}
 
 
-@lru_cache(maxsize=1 << 18)
-def shared_record(encoding: bytes) -> tuple[Instruction, bytes]:
-    """The record, and the registers that fill its slots."""
-    d = iced.Decoder(64, encoding).decode()
-    named = bytes(
-        (d.op0_register, d.op1_register, d.op2_register, d.op3_register, d.memory_base, d.memory_index)
-    )
+def shared_record(d: iced.Instruction) -> tuple[Instruction, bytes]:
+    """The record, and the registers that fill its slots. The instruction has filler for its constants."""
+    named = bytes(_NAMED(d))
     numbers, code = named.translate(_NUMBERS), d.code
     shape = (
-        *(
-            code,
-            len(encoding),
-            d.memory_index_scale,
-            d.memory_displ_size,
-            d.segment_prefix,
-            d.op0_kind,
-            d.op1_kind,
-        ),
-        *(
-            d.has_lock_prefix,
-            d.has_rep_prefix,
-            d.has_repne_prefix,
-            d.op_mask,
-            d.zeroing_masking,
-            d.is_broadcast,
-        ),
+        _FORM(d),
         named if _implies_registers(code) else named.translate(_STAND_INS),
-        bytes(map(numbers.index, numbers)),  # which of them are the same
+        _pattern(numbers),
     )
     record = _RECORDS.get(shape)
     if record is None:
         record = _RECORDS.setdefault(shape, _with_slots(describe(d), numbers))
     return record, numbers
+
+
+@lru_cache(maxsize=1 << 14)
+def _pattern(numbers: bytes) -> bytes:
+    """Which of the registers are the same."""
+    return bytes(map(numbers.index, numbers))
 
 
 @cache
@@ -79,19 +71,5 @@ def _implies_registers(code: Constant) -> bool:
 
 
 def _with_slots(record: Instruction, numbers: bytes) -> Instruction:
-    def slot(number: int) -> int:
-        return (
-            FIRST_SLOT + numbers.index(number) if number > PROGRAM_COUNTER and number in numbers else number
-        )
-
-    def access(old: Access) -> Access:
-        return old._replace(base=slot(old.base), index=slot(old.index)) if old.size else old
-
-    total = record.sum
-    return record._replace(
-        reads=tuple([(slot(number), role) for number, role in record.reads]),
-        writes=tuple([(slot(number), role) for number, role in record.writes]),
-        load=access(record.load),
-        store=access(record.store),
-        sum=total._replace(target=slot(total.target), left=slot(total.left), right=slot(total.right)),
-    )
+    slots = {number: FIRST_SLOT + numbers.index(number) for number in numbers if number > PROGRAM_COUNTER}
+    return with_registers(record, slots)

@@ -1,0 +1,36 @@
+"""Facts about instruction records as arrays, each worked out once."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from cyclecast.isa.instruction import Instruction
+
+_MOST_KEPT = 1 << 18
+
+
+class RecordTable:
+    """`row` packs a record's facts into bytes. A call lays the rows of some records end to end."""
+
+    def __init__(self, row: Callable[[Instruction], bytes], dtype: DTypeLike) -> None:
+        self._row, self._dtype = row, np.dtype(dtype)
+        # By identity, as hashing whole records is slow. A record that is held keeps its identity.
+        self._known: tuple[dict[int, bytes], list[Instruction]] = {}, []
+
+    def __call__(self, records: Sequence[Instruction]) -> NDArray[Any]:
+        if len(self._known[1]) > _MOST_KEPT:
+            self._known = {}, []
+        rows, held = self._known
+        found: list[Any] = list(map(rows.get, map(id, records)))
+        at = -1
+        for _ in range(found.count(None)):
+            at = found.index(None, at + 1)
+            held.append(records[at])
+            found[at] = rows[id(records[at])] = self._row(records[at])
+        return np.frombuffer(bytearray().join(found), self._dtype)
+
+
+def record_test(test: Callable[[Instruction], bool]) -> RecordTable:
+    return RecordTable(lambda record: b"\1" if test(record) else b"\0", bool)
