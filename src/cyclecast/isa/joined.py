@@ -61,7 +61,7 @@ def taken_steps(paths: BlockPaths, blocks: Blocks) -> NDArray[np.bool_]:
     ends = paths.addresses + np.fromiter(map(len, paths.codes), np.int64, len(paths.codes))
     is_taken = np.roll(paths.addresses[paths.block], -1) != ends[paths.block]
     is_taken[paths.last_steps] = ends_in_branch(blocks)[paths.block[paths.last_steps]]
-    return is_taken
+    return is_taken if paths.calls is None else is_taken | paths.calls[paths.block]
 
 
 def join(paths: BlockPaths, blocks: Blocks) -> Joined:

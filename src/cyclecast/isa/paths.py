@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
+from numpy.typing import NDArray
 
 from cyclecast.isa.blocks import Integers, members, offsets
 
@@ -38,6 +39,7 @@ class BlockPaths:
     block: Integers  # for each step, an index into `codes`
     starts: Integers  # path p holds steps starts[p] to starts[p + 1]
     events: Integers = field(default_factory=lambda: np.zeros((0, 4), np.int64))  # in the order of steps
+    calls: NDArray[np.bool_] | None = None  # the blocks that jump away even where the next step follows them
 
     @classmethod
     def of(cls, paths: Iterable[Sequence[tuple[int, bytes]]]) -> "BlockPaths":
@@ -91,9 +93,11 @@ class BlockPaths:
     def compacted(self) -> "BlockPaths":
         """Without the blocks that no step runs."""
         used, block = np.unique(self.block, return_inverse=True)
-        return replace(
-            self, codes=[self.codes[i] for i in used.tolist()], addresses=self.addresses[used], block=block
+        codes, calls = (
+            [self.codes[i] for i in used.tolist()],
+            None if self.calls is None else self.calls[used],
         )
+        return replace(self, codes=codes, addresses=self.addresses[used], block=block, calls=calls)
 
     def without_events(self) -> "BlockPaths":
         return replace(self, events=self.events[:0])

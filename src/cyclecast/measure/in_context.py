@@ -21,6 +21,7 @@ from cyclecast.labels.traces import PROBED, SAMPLED, SIMULATED, STAMPED, Traces
 from cyclecast.measure.probe import probe_blocks, typical
 from cyclecast.measure.sampling import Samples, sample_run
 from cyclecast.measure.simulation.simulate import Simulator
+from cyclecast.measure.stamped import import_stamped
 from cyclecast.tracing.emulator import Setup
 from cyclecast.tracing.executable import Executable
 from cyclecast.tracing.machine import Machine, host_machine
@@ -147,8 +148,6 @@ def _by_context(whole: BlockPaths, steps: Integers, cycles: Floats) -> dict[int,
 
 
 def stamped(job: Job, export: Path, cpu: str, ghz: float | None) -> Traces:
-    from cyclecast.measure.stamped import import_stamped
-
     return labelled(job, *import_stamped(export, job.program.path, ghz), cpu.lower(), STAMPED, None)
 
 

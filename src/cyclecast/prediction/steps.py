@@ -35,40 +35,54 @@ def _amount(cost: Cost, quantity: Quantity) -> float:
     return math.nan if value is None else value
 
 
-def price_steps(program: Program, costs: Sequence[BlockCost], model: Model) -> ProgramSteps:
-    """`costs` holds every function's blocks, in order, under the unrolled definition."""
-    unrolled, isa = Pricer.of(model, "unrolled"), backend(program.isa, "decode")
-    blocks = [block for function in program.functions for block in function.blocks]
-    is_straight = len(blocks) == 1 and not program.functions[0].loops and not blocks[0].returns
-    looped = unrolled if is_straight else Pricer.of(model, "loop", "unrolled")
-    has_loop_labels = looped.network.definition == "loop"
-
-    plain = plain_loops(program)
-    headers = [function.blocks[loop.header].address for function, loop in plain]
-    iterations = dict(
-        zip(headers, looped(joined_paths(plain, program.isa), headers) if plain else (), strict=True)
-    )
+def price_both_ways(
+    model: Model, codes: Sequence[bytes], costs: Sequence[BlockCost], is_conditional: Sequence[bool]
+) -> dict[Quantity, tuple[list[float], list[float]]]:
+    """Each block on its own, with its branch falling through and taken. `costs` has the unrolled figures."""
+    unrolled, looped = Pricer.of(model, "unrolled"), Pricer.of(model, "loop", "unrolled")
+    isa = backend(model.card.isa, "decode")
     # A loop network that has met returns was trained on every sort of taken branch, not only on loops.
-    knows_branches = has_loop_labels and looped.has_seen(isa.RETURN)
-    with_branches = looped([block.code for block in blocks], [0] * len(blocks)) if knows_branches else costs
-    stand_in = unrolled([isa.NOT_TAKEN], [0])[0] if isa.NOT_TAKEN and not is_straight else None
-    is_conditional = [len(block.successors) + block.returns > 1 for block in blocks]
-
-    quantities = {}
+    knows_branches = looped.network.definition == "loop" and looped.has_seen(isa.RETURN)
+    with_branches = looped(codes, [0] * len(codes)) if knows_branches else costs
+    stand_in = unrolled([isa.NOT_TAKEN], [0])[0] if isa.NOT_TAKEN else None
+    ways = {}
     for quantity in unrolled.predictors:
         bodies = [_amount(cost, quantity) for cost in costs]
-        not_taken = _amount(stand_in, quantity) if stand_in else 0
-        least = 0 if is_straight else _LEAST_TAKEN[quantity]
-        quantities[quantity] = Steps(
+        not_taken, least = _amount(stand_in, quantity) if stand_in else 0, _LEAST_TAKEN[quantity]
+        ways[quantity] = (
             [body + not_taken if forks else body for body, forks in zip(bodies, is_conditional, strict=True)],
             # max() keeps its first argument when that is NaN.
             [
                 max(body, least, _amount(cost, quantity))
                 for body, cost in zip(bodies, with_branches, strict=True)
             ],
-            {
-                header: max(_amount(cost, quantity), least * (not has_loop_labels))
-                for header, cost in iterations.items()
-            },
         )
+    return ways
+
+
+def price_steps(program: Program, costs: Sequence[BlockCost], model: Model) -> ProgramSteps:
+    """`costs` holds every function's blocks, in order, under the unrolled definition."""
+    blocks = [block for function in program.functions for block in function.blocks]
+    if len(blocks) == 1 and not program.functions[0].loops and not blocks[0].returns:
+        amounts = {
+            quantity: [_amount(costs[0], quantity)] for quantity in Pricer.of(model, "unrolled").predictors
+        }
+        return ProgramSteps(
+            {quantity: Steps(each, each, {}) for quantity, each in amounts.items()}, {}, False
+        )
+    looped = Pricer.of(model, "loop", "unrolled")
+    has_loop_labels = looped.network.definition == "loop"
+    plain = plain_loops(program)
+    headers = [function.blocks[loop.header].address for function, loop in plain]
+    iterations = dict(
+        zip(headers, looped(joined_paths(plain, program.isa), headers) if plain else (), strict=True)
+    )
+    is_conditional = [len(block.successors) + block.returns > 1 for block in blocks]
+    quantities = {}
+    for quantity, ways in price_both_ways(
+        model, [block.code for block in blocks], costs, is_conditional
+    ).items():
+        least = _LEAST_TAKEN[quantity] * (not has_loop_labels)
+        whole = {header: max(_amount(cost, quantity), least) for header, cost in iterations.items()}
+        quantities[quantity] = Steps(*ways, whole)
     return ProgramSteps(quantities, iterations, has_loop_labels)

@@ -57,8 +57,11 @@ def page(result: Prediction, body: list[str], explanation: list[str]) -> str:
         explanation = [*explanation, _SIMULATED]
     if "modelled" in (result.energy_source or ""):
         explanation = [*explanation, "Energy rests on costs per event, which cyclecast has not checked."]
-    closing = textwrap.wrap(" ".join([*explanation, _ASSUMED]), min(_width(), 110))
-    parts = ([headline(result), *body], gaps(result), closing)
+    return paragraphs([headline(result), *body], gaps(result), [*explanation, _ASSUMED])
+
+
+def paragraphs(body: list[str], left_out: list[str], sentences: list[str]) -> str:
+    parts = body, left_out, textwrap.wrap(" ".join(sentences), min(_width(), 110))
     return "\n\n".join("\n".join(map(printable, part)) for part in parts if part) + "\n"
 
 
@@ -66,7 +69,7 @@ def _width() -> int:
     return max(60, shutil.get_terminal_size((120, 0)).columns)
 
 
-def _shortened(text: str, most: int) -> str:
+def shortened(text: str, most: int) -> str:
     return text if len(text) <= most else f"{text[: most - 3]}..."
 
 
@@ -78,13 +81,13 @@ def _flags(cost: Cost) -> str:
         f"{counted(len(calls), 'call')} uncosted" * bool(calls),
         "unseen" * bool(cost.unseen),
     ]
-    return _shortened("; ".join(filter(None, [*flags, *cost.notes])), 44)
+    return shortened("; ".join(filter(None, [*flags, *cost.notes])), 44)
 
 
 def _ranked(title: str, header: list[str], rows: list[list[str]], total: int) -> list[str]:
     """Rows start with any share of a profile, and end in a name and flags. Names give way to the width."""
     others = max(map(len, columns(header, [[*row[:-2], "", row[-1]] for row in rows], ">" * len(header))))
-    rows = [[*row[:-2], _shortened(row[-2], max(24, _width() - others - 4)), row[-1]] for row in rows]
+    rows = [[*row[:-2], shortened(row[-2], max(24, _width() - others - 4)), row[-1]] for row in rows]
     first = "most sampled" if any(row[0] for row in rows) else "costliest"
     shown = f", the {first} {len(rows)} of {total:,}" if total > len(rows) else ""
     return [
@@ -159,7 +162,7 @@ def summary(result: Prediction, top: int) -> str:
 
 def rows(result: Prediction, top: int) -> str:
     cells = [
-        [str(number), *cost_cells(block), str(block.instructions), _shortened(block.hex, 40), _flags(block)]
+        [str(number), *cost_cells(block), str(block.instructions), shortened(block.hex, 40), _flags(block)]
         for number, block in enumerate(result.blocks[:top], 1)
     ]
     body = [f"{result.input}: {counted(len(result.blocks), 'block')}", ""]

@@ -1,0 +1,134 @@
+"""Pricing a program's blocks in context without a trace: along its likely paths, or over its static contexts."""
+
+import math
+from collections.abc import Sequence
+from itertools import pairwise
+
+import numpy as np
+
+from cyclecast.flow.joining import is_taken
+from cyclecast.flow.program import Function, Loop, Program
+from cyclecast.isa.blocks import Integers, offsets
+from cyclecast.isa.paths import BlockPaths
+from cyclecast.prediction.context import PathPredictor, context_predictor
+from cyclecast.prediction.predictor import Costs
+from cyclecast.prediction.steps import Steps
+from cyclecast.prediction.totals import LoopBounds
+from cyclecast.targets.folder import Model
+
+MOST_CONTEXTS = 8  # of one block
+_SETTLING_INSTRUCTIONS = 48
+
+
+def _paths(program: Program, block: Sequence[int] | Integers, starts: Integers) -> BlockPaths:
+    """`block` numbers every function's blocks, in order."""
+    blocks = [each for function in program.functions for each in function.blocks]
+    return BlockPaths(
+        [
+            each.code if function.isa == program.isa else b""
+            for function in program.functions
+            for each in function.blocks
+        ],
+        np.array([each.address for each in blocks], np.uint64).astype(np.int64),
+        np.array(block, np.int64),
+        starts,
+        calls=np.array([each.callee is not None for each in blocks]),
+    )
+
+
+def along_likely_paths(program: Program, alone: Steps, model: Model) -> Steps:
+    """The steps with each block of a likely path priced after those before it, and a loop's in its steady state.
+
+    The block's other way out keeps its distance from that figure. A loop of one block stays as it is.
+    """
+    block: list[int] = []
+    lengths, timed, jumps, first = [], [], [], 0
+
+    def add(function: Function, path: list[int], loop: Loop | None, copies: int, headers: set[int]) -> None:
+        blocks = function.blocks
+        for place, (index, following) in enumerate(pairwise([*path, path[0]])):
+            if index not in headers or (loop and index == loop.header):
+                start = len(block) + (copies - 1) * len(path) + place
+                timed.append((start - (len(path) if loop else 0), start))
+                is_last = not loop and place == len(path) - 1
+                jumps.append(
+                    is_last or bool(blocks[index].callee) or is_taken(blocks[index], blocks[following])
+                )
+        block.extend([first + index for index in path * copies + path[: bool(loop)]])
+        lengths.append(len(path) * copies + bool(loop))
+
+    for function in program.functions:
+        if function.isa == program.isa:
+            headers = {loop.header for loop in function.loops}
+            add(function, function.path, None, 1, headers)
+            for loop in function.loops:
+                if len(loop.blocks) > 1:
+                    size = sum(function.blocks[index].instructions for index in loop.path)
+                    add(function, loop.path, loop, 2 + math.ceil(_SETTLING_INSTRUCTIONS / size), headers)
+        first += len(function.blocks)
+    if not timed:
+        return alone
+    steps = np.array(timed, np.int64)
+    paths = _paths(program, block, offsets(np.array(lengths))).compacted()
+    cycles = context_predictor(model)(paths, steps.ravel(), is_traced=False).value.reshape(-1, 2).mean(1)
+    chosen, ways = np.array(block)[steps[:, 1]], np.array([alone.falling, alone.taken])
+    gain = np.nan_to_num(cycles - ways[np.array(jumps, np.int64), chosen])
+    ways[:, chosen] = np.maximum(ways[:, chosen] + gain, 0)
+    single = {
+        f.blocks[loop.header].address for f in program.functions for loop in f.loops if len(loop.blocks) == 1
+    }
+    return Steps(
+        *ways.tolist(), {header: cost for header, cost in alone.iterations.items() if header in single}
+    )  # type: ignore[call-arg]
+
+
+def over_contexts(program: Program, model: Model, size: int, bounds: LoopBounds) -> tuple[Costs, list[int]]:
+    """Each block's mean over its contexts of `size` blocks, and the blocks that have more than were read."""
+    from cyclecast.flow.contexts import static_contexts
+
+    def iterations(function: Function, loop: Loop) -> int | None:
+        return bounds.iterations(function.blocks[loop.header].address, loop)
+
+    predictor = context_predictor(model)
+    found, capped = static_contexts(program, size, iterations, MOST_CONTEXTS)
+    last = found.block[found.last_steps]
+    # One more step says which way the block's own branch goes.
+    following = _likely_successors(program)[last]
+    goes_on = following >= 0
+    block = np.insert(found.block, found.starts[1:][goes_on], following[goes_on])
+    paths = _paths(program, block, offsets(found.lengths + goes_on))
+    steps = paths.last_steps - goes_on
+    costs = (
+        predictor(paths, steps, is_traced=False)
+        if isinstance(predictor, PathPredictor)
+        else predictor(paths, steps)
+    )
+    count = np.bincount(last, minlength=len(paths.codes))
+
+    def mean(amounts: np.ndarray) -> np.ndarray:
+        return np.where(count > 0, np.bincount(last, amounts, len(count)) / count.clip(1), np.nan)
+
+    owner = last.tolist()
+    return Costs(
+        *map(mean, (costs.value, costs.low, costs.high, costs.doubt)),  # type: ignore[arg-type]
+        *(
+            np.nan_to_num(mean(counts)).round().astype(np.int64)
+            for counts in (costs.instructions, costs.lengths)
+        ),  # type: ignore[arg-type]
+        unpriced={owner[entry]: reason for entry, reason in costs.unpriced.items()},
+        unseen={owner[entry]: forms for entry, forms in costs.unseen.items()},
+        raised={owner[entry] for entry in costs.raised},
+    ), np.flatnonzero(capped).tolist()
+
+
+def _likely_successors(program: Program) -> Integers:
+    """For each block: the next on a likely path, else the next in memory, else any; -1 for none."""
+    found: list[int] = []
+    for function in program.functions:
+        first, following = len(found), {}
+        for path in (function.path, *([*loop.path, loop.header] for loop in function.loops)):
+            following.update(pairwise(path))
+        for index, block in enumerate(function.blocks):
+            choices = following.get(index), index + 1, *block.successors
+            found.append(next((first + choice for choice in choices if choice in block.successors), -1))  # type: ignore[operator]
+    return np.array(found, np.int64)

@@ -1,0 +1,98 @@
+"""Pricing the steps of paths, each after those before it."""
+
+from collections.abc import Iterator
+from functools import lru_cache
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import msgspec
+import numpy as np
+
+from cyclecast.encode.encoding import Batch
+from cyclecast.encode.path import encode_paths
+from cyclecast.encode.timeline import Core, Timeline
+from cyclecast.isa.blocks import Blocks, Integers, decode_blocks, offsets
+from cyclecast.isa.joined import Joined, join, with_forwarding
+from cyclecast.isa.paths import BlockPaths
+from cyclecast.labels.kinds import IN_CONTEXT
+from cyclecast.prediction.predictor import Costs, Floats, Predictor
+from cyclecast.targets.card import Card
+from cyclecast.targets.folder import Model, open_model
+from cyclecast.targets.lookup import _USUAL, BUNDLED
+
+if TYPE_CHECKING:
+    from cyclecast.prediction.sequences import SequencePredictor
+
+PATH = "path"  # the architecture
+_CHUNK_INSTRUCTIONS = 150_000
+
+
+def timeline(batch: Batch, use: Any, delay: Any, config: dict[str, Any]) -> Timeline:
+    if config["context"] == 0:
+        batch = batch | {"starts": batch["step_starts"]}
+    return Timeline(batch, use, delay, Core(*(config[name] for name in Core._fields)))
+
+
+class PathPredictor(Predictor):
+    def __init__(self, model: Model) -> None:
+        super().__init__(model, "cycles", IN_CONTEXT)
+
+    def __call__(self, paths: BlockPaths, steps: Integers, is_traced: bool = True) -> Costs:  # type: ignore[override]
+        """One entry for each of these steps. Paths that were not traced get their forwarding from the code."""
+        blocks = decode_blocks(paths.codes, self.card.isa, with_branch=True)
+        parts = [joined.by_step(cycles) for joined, cycles in self.walk(paths, blocks, is_traced)]
+        return flagged(self, blocks, paths.block[steps], np.concatenate([np.zeros(0), *parts])[steps])
+
+    def walk(
+        self, paths: BlockPaths, blocks: Blocks, is_traced: bool = True
+    ) -> Iterator[tuple[Joined, Floats]]:
+        """Some of the paths at a time, in order, with the cycles of each instruction that they execute."""
+        filled = offsets(blocks.lengths[paths.block])[paths.starts[:-1]] // _CHUNK_INSTRUCTIONS
+        for chosen in (
+            np.split(np.arange(len(paths)), np.flatnonzero(np.diff(filled)) + 1) if len(paths) else ()
+        ):
+            joined = join(paths.take(chosen), blocks)
+            if not len(joined.rows):
+                yield joined, np.zeros(0)
+                continue
+            batch = encode_paths(joined if is_traced else with_forwarding(joined), self._vocabulary)
+            rates = self._graphs[0](batch)
+            yield joined, timeline(batch, rates["use"], rates["delay"], self.network.config).cycles
+
+
+def flagged(predictor: Predictor, blocks: Blocks, chosen: Integers, cycles: Floats) -> Costs:
+    """These figures for these blocks, with the intervals and flags that the predictor's network gives them."""
+    low, high = np.full((2, len(chosen)), np.nan)
+    value = np.maximum(cycles, 1e-4)
+    costs = Costs(value, low, high, np.ones(len(chosen)), blocks.counts[chosen], blocks.lengths[chosen])
+    refusals = predictor._refusals(blocks)
+    is_unseen = [not (i.is_branch or i.form in predictor._forms) for i in blocks.instructions]
+    unseen = blocks.holding(is_unseen)
+    for entry in np.flatnonzero(np.isin(chosen, [*refusals, *unseen])).tolist():
+        if (block := int(chosen[entry])) in refusals:
+            costs.unpriced[entry], value[entry], costs.doubt[entry] = refusals[block], np.nan, np.nan
+        else:
+            costs.unseen[entry] = list(dict.fromkeys(instruction.form for instruction in unseen[block]))
+    predictor._finish(costs)
+    return costs
+
+
+def with_context(model: Model) -> Model:
+    """The model, or if it has no network in context, the usual one for its instruction set."""
+    return model if model.card.network("cycles", IN_CONTEXT) else open_model(BUNDLED / _USUAL[model.card.isa])
+
+
+def context_predictor(model: Model) -> "PathPredictor | SequencePredictor":
+    """Either is called with some paths, and the steps of them to price."""
+    return _loaded(model.folder, msgspec.json.encode(model.card))
+
+
+@lru_cache(maxsize=8)
+def _loaded(folder: Path, card: bytes) -> "PathPredictor | SequencePredictor":
+    model = Model(folder, msgspec.json.decode(card, type=Card))
+    network = model.card.network("cycles", IN_CONTEXT)
+    if network is None or network.architecture == PATH:
+        return PathPredictor(model)  # which says what the model has instead
+    from cyclecast.prediction.sequences import SequencePredictor
+
+    return SequencePredictor(model)

@@ -1,0 +1,115 @@
+"""What each instruction of a run costs on average, from the sampled windows."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from cyclecast.isa.blocks import Blocks, Integers, decode_blocks, offsets
+from cyclecast.isa.joined import ends_in_branch, sum_runs, taken_steps
+from cyclecast.isa.paths import FORWARDED, KIND, SPLIT, BlockPaths
+from cyclecast.labels.kinds import Quantity
+from cyclecast.prediction.context import PathPredictor, context_predictor, flagged
+from cyclecast.prediction.predictor import Costs, Floats
+from cyclecast.prediction.pricing import Pricer
+from cyclecast.prediction.steps import price_both_ways
+from cyclecast.targets.folder import Model
+from cyclecast.tracing.run import Run
+
+_LEAST_WEIGHT = 1e-9  # of a step outside the fair sample, which counts only for a block that has none in it
+_STEPS_READ = 8  # of each block, by a network that reads each context anew
+
+
+class RunCosts(NamedTuple):
+    """Per execution, for each instruction of each block. Unpriced ones are 0."""
+
+    blocks: Blocks
+    cycles: Floats
+    ideal: Floats  # without misses and mispredictions
+    energy: Floats | None
+    by_block: Costs
+
+
+def price_run(run: Run, warm_up: int, model: Model, pacer: Model) -> RunCosts:
+    """`pacer` has the network in context. Where it is another CPU's, the blocks are scaled to `model`."""
+    paths, predictor = run.paths, context_predictor(pacer)
+    blocks = decode_blocks(paths.codes, model.card.isa, with_branch=True)
+    is_fair = run.is_regular[paths.owner] & run.warm(warm_up)
+    weights = run.weights[paths.owner] * np.where(is_fair, 1, _LEAST_WEIGHT)
+    weights[paths.last_steps] *= _LEAST_WEIGHT  # where its branch went is not known
+    if isinstance(predictor, PathPredictor):
+        is_inherent = (paths.events[:, KIND] == SPLIT) | (paths.events[:, KIND] >= FORWARDED)
+        cycles = ideal = _means(predictor, paths, blocks, weights)
+        if not is_inherent.all():
+            ideal = _means(predictor, replace(paths, events=paths.events[is_inherent]), blocks, weights)
+    else:
+        steps = _drawn(paths.block, weights)
+        cycles = ideal = _spread(blocks, _mean(paths.block[steps], predictor(paths, steps).value, blocks))
+    is_borrowed, energy = pacer is not model, None
+    if is_borrowed or any(network.quantity == "energy" for network in model.card.networks):
+        taken = _mean(paths.block, taken_steps(paths, blocks), blocks, weights)
+        alone = _alone(model, paths.codes, blocks, taken)
+        energy = _spread(blocks, alone["energy"]) if "energy" in alone else None
+        if is_borrowed:
+            own, other = alone["cycles"], _alone(pacer, paths.codes, blocks, taken)["cycles"]
+            scale = np.repeat(np.where(other > 0, own / other.clip(1e-9), 1), blocks.lengths)
+            cycles, ideal = cycles + ideal * (scale - 1), ideal * scale
+
+    by_block = flagged(
+        Pricer.of(model, "unrolled").predictors["cycles"] if is_borrowed else predictor,
+        blocks,
+        np.arange(len(blocks)),
+        sum_runs(np.nan_to_num(cycles), blocks.starts),
+    )
+    if is_borrowed:
+        by_block.low[:] = by_block.high[:] = np.nan
+    for block in np.flatnonzero(blocks.lengths != run.instructions).tolist():
+        by_block.unpriced.setdefault(block, f"it is not {blocks.isa} code")
+    by_block.value[list(by_block.unpriced)] = np.nan
+    is_priced = np.repeat(~np.isnan(by_block.value), blocks.lengths)
+
+    def priced(amounts: Floats) -> Floats:
+        return np.nan_to_num(amounts).clip(0) * is_priced
+
+    return RunCosts(
+        blocks, priced(cycles), priced(ideal), None if energy is None else priced(energy), by_block
+    )
+
+
+def _means(predictor: PathPredictor, paths: BlockPaths, blocks: Blocks, weights: Floats) -> Floats:
+    sums, first = np.zeros(len(blocks.instruction)), 0
+    for joined, cycles in predictor.walk(paths, blocks):
+        lengths = np.diff(joined.step_starts)
+        sums += np.bincount(
+            joined.rows, cycles * np.repeat(weights[first : first + len(lengths)], lengths), len(sums)
+        )
+        first += len(lengths)
+    return sums / np.repeat(np.bincount(paths.block, weights, len(blocks)), blocks.lengths).clip(1e-300)
+
+
+def _mean(block: Integers, amounts: np.ndarray, blocks: Blocks, weights: Floats | None = None) -> Floats:
+    """For each block, over its steps."""
+    weights = np.ones(len(block)) if weights is None else weights
+    return np.bincount(block, amounts * weights, len(blocks)) / np.bincount(block, weights, len(blocks)).clip(
+        1e-300
+    )
+
+
+def _spread(blocks: Blocks, amounts: Floats) -> Floats:
+    return np.repeat(amounts / blocks.lengths.clip(1), blocks.lengths)
+
+
+def _drawn(block: Integers, weights: Floats) -> Integers:
+    """A few steps of each block, by weight."""
+    order = np.lexsort((np.random.default_rng(0).exponential(1 / weights), block))
+    return order[np.arange(len(order)) - offsets(np.bincount(block))[block[order]] < _STEPS_READ]
+
+
+def _alone(model: Model, codes: list[bytes], blocks: Blocks, taken: Floats) -> dict[Quantity, Floats]:
+    """Each block out of context, with its branch taken as often as it was."""
+    costs = Pricer.of(model, "unrolled")(codes, [0] * len(codes))
+    ways = price_both_ways(model, codes, costs, ends_in_branch(blocks).tolist())
+    return {
+        quantity: taken * np.array(jumping) + (1 - taken) * np.array(falling)
+        for quantity, (falling, jumping) in ways.items()
+    }

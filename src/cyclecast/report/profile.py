@@ -1,0 +1,159 @@
+"""A profile for the terminal, and as CSV."""
+
+import shlex
+from collections.abc import Sequence
+from pathlib import PurePath
+from typing import TYPE_CHECKING, TypeVar
+
+import msgspec
+
+from cyclecast.profiling.result import Profile, Spent
+from cyclecast.report.columns import columns
+from cyclecast.report.terminal import paragraphs, shortened
+from cyclecast.report.wording import figure
+from cyclecast.text import counted, listed
+
+if TYPE_CHECKING:
+    from cyclecast.labels.table import Table
+
+_Spent = TypeVar("_Spent", bound=Spent)
+_HEADER = ["share", "cycles", "ms", "mJ", "IPC", "stalled", "mispredicts", "L1 misses"]
+_LONGEST_NAME = 48
+_LEAST_SHARE = 0.0005
+_KINDS = {"function": "functions", "loop": "loops", "line": "lines", "block": "blocks"}
+_FIELDS = (
+    *("file", "function", "address", "source", "line", "count", "cycles", "total_cycles", "stall_cycles"),
+    *("executed", "mispredictions", "misses", "far_misses", "nanoseconds", "energy_nj", "unpriced", "unseen"),
+)
+_ALSO_CALLED = {"name": "function", "header": "address", "calls": "count", "iterations": "count"}
+
+
+def headline(profile: Profile) -> str:
+    trained = f"{profile.label_source} labels in context"
+    if profile.borrowed_from:
+        trained = f"{profile.label_source} labels of single blocks, with overlap and stalls as on {profile.borrowed_from}"
+    host = "this host" if profile.cpu == profile.host else f"not this host, which is {profile.host}"
+    line = f"CPU {profile.cpu} ({host}); model trained on {trained}"
+    return f"{line}; energy: {profile.energy_source}" if profile.energy_source else line
+
+
+def gaps(profile: Profile) -> list[str]:
+    """What the figures leave out."""
+    lines = [f"The program ended with status {profile.status}."] * bool(profile.status)
+    if profile.unpriced:
+        share = profile.unpriced_instructions / profile.executed
+        lines.append(
+            f"Left out: {counted(profile.unpriced_instructions, 'executed instruction')} ({share:.1%}) "
+            f"in unpriced blocks, the first because {profile.unpriced}."
+        )
+    if profile.unseen:
+        share = sum(block.total_cycles for block in profile.blocks if block.unseen) / max(
+            profile.total_cycles, 1
+        )
+        forms = listed([repr(form) for form in profile.unseen], 3)
+        lines.append(
+            f"{share:.1%} of the cycles are in blocks with instructions never seen in training: {forms}."
+        )
+    if profile.children:
+        lines.append(f"Left out: the processes that it started, {profile.children:,} in all.")
+    if profile.threads > 1:
+        lines.append(
+            f"The cycles of {profile.threads} threads are added up, each as if it had a core and caches to itself."
+        )
+    return lines
+
+
+def _count(count: float) -> str:
+    for size, unit in ((1e9, "G"), (1e6, "M"), (1e3, "k")):
+        if count >= 9.995 * size:
+            return f"{count / size:,.{int(count < 99.95 * size)}f}{unit}"
+    return f"{count:,.0f}"
+
+
+def _cells(spent: Spent, profile: Profile) -> list[str]:
+    cycles = spent.total_cycles
+    return [
+        f"{cycles / max(profile.total_cycles, 1):.1%}",
+        _count(cycles) + "+" * bool(spent.unpriced),
+        *("" if amount is None else figure(amount / 1e6) for amount in (spent.nanoseconds, spent.energy_nj)),
+        f"{spent.executed / cycles:.1f}" if cycles and not spent.unpriced else "",
+        f"{min(spent.stall_cycles / cycles, 1):.0%}" if cycles and profile.stall_cycles else "",
+        _count(spent.mispredictions) if profile.mispredictions else "",
+        _count(spent.misses) if profile.misses else "",
+    ]
+
+
+def _section(title: str, header: list[str], sides: str, rows: Sequence[list[str]], total: int) -> list[str]:
+    shown = f", the costliest {len(rows)} of {total:,}" if total > len(rows) else ""
+    lines = columns([*_HEADER, *header], rows, ">" * len(_HEADER) + sides)
+    return ["", title + shown, *(f"  {line}" for line in lines)] if rows else []
+
+
+def summary(profile: Profile, top: int) -> str:
+    """`top` is the most rows in a list; 0 shows all."""
+    least = _LEAST_SHARE * profile.total_cycles if top else 0
+
+    def costliest(spent: list[_Spent]) -> list[_Spent]:
+        return [each for each in spent[: top or None] if each.total_cycles >= least]
+
+    def name(text: str) -> str:
+        return shortened(text, _LONGEST_NAME)
+
+    whole = [f"{_count(profile.total_cycles)} cycles", f"{_count(profile.executed)} instructions"]
+    whole += [f"{figure(profile.nanoseconds / 1e6)} ms"] if profile.nanoseconds else []
+    whole += [f"{figure(profile.energy_nj / 1e6)} mJ"] if profile.energy_nj else []
+    body = [headline(profile), f"{shortened(shlex.join(profile.command), 60)}: {', '.join(whole)}"]
+    rows = [
+        [*_cells(f, profile), _count(f.calls), name(f.name), PurePath(f.file).name]
+        for f in costliest(profile.functions)
+    ]
+    body += _section("Functions", ["calls", "function", "file"], "><<", rows, len(profile.functions))
+    rows = [
+        [
+            *_cells(loop, profile),
+            _count(loop.iterations),
+            figure(loop.cycles),
+            f"{loop.header:#x}",
+            name(loop.function),
+        ]
+        for loop in costliest(profile.loops)
+    ]
+    body += _section(
+        "Loops, with inner ones",
+        ["iterations", "each", "header", "function"],
+        ">>><",
+        rows,
+        len(profile.loops),
+    )
+    rows = [
+        [*_cells(line, profile), f"{PurePath(line.source).name}:{line.line}", name(line.function)]
+        for line in costliest(profile.lines)
+    ]
+    body += _section("Source lines", ["line", "function"], "<<", rows, len(profile.lines))
+    meaning = [
+        "Figures are predicted for user mode, without callees. Counts of instructions are exact; mispredictions "
+        "and misses come from a model of the core, and 'stalled' is the share of the cycles that they cost."
+    ]
+    if profile.label_source == "simulated":
+        meaning.append(
+            "This model learned from a simulator, and whole runs have not been checked on hardware."
+        )
+    return paragraphs(body, gaps(profile), meaning)
+
+
+def table(profile: Profile) -> "Table":
+    from cyclecast.labels.table import Table
+
+    cells: dict[str, list[object]] = {name: [] for name in ("kind", *_FIELDS)}
+    for kind, members in _KINDS.items():
+        for spent in getattr(profile, members):
+            fields = {
+                _ALSO_CALLED.get(name, name): value for name, value in msgspec.structs.asdict(spent).items()
+            }
+            fields |= {"kind": kind, "unseen": "; ".join(spent.unseen)}
+            fields["address"] = f"{fields['address']:#x}" if "address" in fields else None
+            for name, column in cells.items():
+                column.append(fields.get(name))
+    return Table(
+        {name: column for name, column in cells.items() if any(cell not in (None, "") for cell in column)}
+    )
