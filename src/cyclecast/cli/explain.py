@@ -1,0 +1,44 @@
+"""cyclecast explain"""
+
+import argparse
+from pathlib import Path
+
+import msgspec
+
+from cyclecast.cli.options import refuse_overwriting, text_output, whole_number
+from cyclecast.cli.source_options import add_model_options, add_source_options, request_from, source_from
+from cyclecast.explanation.api import DEFAULT_TOP, explanation, file_of
+from cyclecast.report.explanation import explanation_text
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_source_options(parser)
+    add_model_options(parser)
+    parser.add_argument(
+        "--top",
+        metavar="N",
+        type=whole_number,
+        default=DEFAULT_TOP,
+        help=f"explain the costliest N loops or blocks; 0 for all (default: {DEFAULT_TOP})",
+    )
+    view = parser.add_mutually_exclusive_group()
+    view.add_argument("--json", action="store_true", help="give the prediction and its explanation as JSON")
+    view.add_argument("--html", action="store_true", help="give one self-contained page")
+    parser.add_argument(
+        "-o", "--output", metavar="FILE", type=Path, help="write here, not to standard output"
+    )
+
+
+def run(arguments: argparse.Namespace) -> None:
+    source, request = source_from(arguments), request_from(arguments)
+    refuse_overwriting(arguments.output, [arguments.file] if arguments.file else [])
+    result, code, model = explanation(source, request, 0 if arguments.html else arguments.top or None)
+    with text_output(arguments.output) as file:
+        if arguments.json:
+            print(msgspec.json.encode(result).decode(), file=file)
+        elif arguments.html:
+            from cyclecast.report.pages import prediction_page
+
+            file.write(prediction_page(result, code, model, file_of(source, request)))
+        else:
+            file.write(explanation_text(result, file))

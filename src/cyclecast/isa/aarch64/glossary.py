@@ -1,0 +1,17 @@
+"""What an explanation calls AArch64's registers and kinds of work, and the code that it probes with."""
+
+from functools import cache, partial
+
+from cyclecast.isa.aarch64.describe import _REGISTERS
+from cyclecast.isa.arm.glossary import kinds_of_work, plain_load, spellings
+
+__all__ = ["ADDITIONS", "EMPTY_LOOP", "FILLERS", "kinds_of_work", "plain_load", "register_names"]
+
+ADDITIONS = bytes.fromhex("0000018b"), bytes.fromhex("4200018b")  # each to a register of its own
+EMPTY_LOOP = bytes.fromhex("1f0001eb e1ffff54")  # cmp, bne
+FILLERS = (
+    bytes.fromhex("1f2003d5") * 16,  # nop
+    bytes.fromhex("2000028b 830440f9 2500028b e628281e") * 4,  # add, ldr, add, fadd
+)
+
+register_names = cache(partial(spellings, _REGISTERS))

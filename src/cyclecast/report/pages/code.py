@@ -1,0 +1,118 @@
+"""Functions as a page shows them: assembly with its source lines, and explanations laid over it."""
+
+import posixpath
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import accumulate
+from pathlib import Path
+
+from cyclecast.errors import CyclecastError
+from cyclecast.explanation.result import Account
+from cyclecast.explanation.summaries import headroom
+from cyclecast.flow.program import Function
+from cyclecast.inputs.dwarf import SourceLine, source_lines, source_texts
+from cyclecast.isa import backend
+from cyclecast.prediction.result import BlockCost, FunctionCost, LoopCost
+from cyclecast.prediction.sources import RAW_CODE
+from cyclecast.report.explanation import instruction_marks
+from cyclecast.report.listing import _loop, _priced
+from cyclecast.report.pages.data import BlockView, Code, LoopView, Story
+from cyclecast.report.terminal import share
+from cyclecast.report.wording import figure, remarks
+from cyclecast.text import counted, printable
+
+MAX_INSTRUCTIONS = 3_000_000
+MOST_NAMES = 8  # in one remark
+
+
+def check_size(instructions: int) -> None:
+    if instructions > MAX_INSTRUCTIONS:
+        raise CyclecastError(
+            f"a page holds at most {MAX_INSTRUCTIONS:,} instructions, not {instructions:,}; "
+            "choose a part with --function, or use --json"
+        )
+
+
+def block_view(isa: str, address: int, code: bytes, label: str, facts: str, heat: float | None) -> BlockView:
+    lines = backend(isa, "listing").listing(code, address)
+    texts, sizes = "\n".join([line[2] for line in lines]), [len(line[1]) for line in lines]
+    return BlockView(f"{address:x}", label, facts, heat, [], texts, sizes)
+
+
+def priced_block(isa: str, cost: BlockCost, is_weighted: bool = False) -> BlockView:
+    label = share(cost) if is_weighted else figure(cost.cycles)
+    facts = f"{counted(cost.instructions, 'instruction')}: {_priced(cost)}"
+    heat = cost.weight if is_weighted else cost.cycles
+    view = block_view(isa, cost.address, bytes.fromhex(cost.hex), label, facts, heat)
+    if cost.callee:
+        view.texts += f"  <{printable(cost.callee)}>"
+    return view
+
+
+def priced_function(
+    function: Function,
+    cost: FunctionCost,
+    blocks: Mapping[int, BlockCost],
+    loops: Mapping[int, LoopCost],
+    is_weighted: bool = False,
+) -> Code:
+    """`blocks` and `loops` are by address."""
+    views = [priced_block(cost.isa, blocks[block.address], is_weighted) for block in function.blocks]
+    for view, block in zip(views, function.blocks, strict=True):
+        view.successors = block.successors
+    nest = []
+    for loop in function.loops:
+        title, _, rest = _loop(loops[function.blocks[loop.header].address]).partition("; ")
+        nest.append(LoopView(loop.header, loop.blocks, Story(title, remarks=[rest] * bool(rest))))
+    if cost.name == RAW_CODE:
+        return Code(cost.name, "", list(cost.notes), function.path[0], views, nest)
+    said = remarks(cost, MOST_NAMES)
+    figures = _priced(cost, "per call").split("; ")
+    facts = "; ".join(figures[: len(figures) - len(said)])
+    return Code(cost.name, facts, said, function.path[0], views, nest)
+
+
+def add_accounts(code: Code, accounts: Iterable[Account], preface: str = "") -> None:
+    """`preface` goes before each summary, with the account's figure in place of {}."""
+    places: dict[int, tuple[BlockView, int]] = {}
+    for account in accounts:
+        places = places or {at: (view, i) for view in code.blocks for i, at in enumerate(_addresses(view))}
+        home = places[account.address][0]
+        if account.kind == "loop":
+            story = next(loop.story for loop in code.loops if code.blocks[loop.header] is home)
+        else:
+            story = home.story = Story(f"block of {home.facts}")
+        story.summary = preface.format(figure(account.cost.cycles)) + account.summary
+        story.remarks = list(filter(None, [headroom(account), *account.notes, *story.remarks]))
+        marks = instruction_marks(account)
+        for index, instruction in enumerate(account.instructions):
+            view, position = places[instruction.address]
+            view.shares = view.shares or [0.0] * len(view.sizes)
+            view.shares[position] = round(instruction.cycles, 2)
+            if index in marks:
+                view.marks[position], view.is_chain = marks[index], bool(account.links)
+
+
+class Sources:
+    """The source lines of a page, each kept once."""
+
+    def __init__(self) -> None:
+        self.numbers: dict[SourceLine | None, int] = {None: 0}
+
+    def add(self, path: Path, codes: Sequence[Code]) -> None:
+        views = [view for code in codes for view in code.blocks]
+        found = source_lines(path, [address for view in views for address in _addresses(view)])
+        if any(found):
+            numbers = (self.numbers.setdefault(line, len(self.numbers)) for line in found)
+            for view in views:
+                view.lines = [next(numbers) for _ in view.sizes]
+
+    def lines(self) -> list[tuple[str, str, str]]:
+        texts = source_texts(self.numbers)
+        return [
+            (f"{posixpath.basename(line.file)}:{line.line}", line.file, texts.get(line, "").strip())
+            for line in filter(None, self.numbers)
+        ]
+
+
+def _addresses(view: BlockView) -> Iterable[int]:
+    return accumulate(view.sizes[:-1], initial=int(view.address, 16))

@@ -1,0 +1,99 @@
+"""What a page's script draws: lists whose rows open code. All wording and figures are made here in Python."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+Cell = str | tuple[float | None, str]  # a figure comes with the number that it sorts by
+Tone = Literal["", "good", "bad"]
+
+
+class Column(Struct):
+    title: str
+    hint: str = ""
+    has_bars: bool = False
+
+
+class Pane(Struct, omit_defaults=True):
+    code: int | None  # in Page.codes; None where there is nothing to show
+    block: int | None = None  # the one to open at
+    caption: str = ""
+
+
+class Row(Struct, omit_defaults=True):
+    cells: list[Cell]
+    panes: list[Pane]
+    tone: Tone = ""
+    remarks: list[str] = []
+
+
+class List(Struct):
+    title: str
+    columns: list[Column]  # those without a cell are hidden
+    rows: list[Row]  # in the order that they are first shown in
+
+
+class Story(Struct, omit_defaults=True):
+    """What is said of a loop or block when it is selected."""
+
+    title: str
+    summary: str = ""
+    remarks: list[str] = []
+
+
+class BlockView(Struct, omit_defaults=True):
+    address: str  # in hex, which a script's numbers cannot hold
+    label: str  # short, for the graph
+    facts: str
+    heat: float | None
+    successors: list[int]
+    texts: str  # an instruction a line
+    sizes: list[int]
+    lines: list[int] = []  # for each instruction, a place in Page.lines counted from 1, or 0
+    shares: list[float] = []
+    marks: dict[int, str] = {}  # by instruction
+    is_chain: bool = False  # the marks are links of a chain
+    callee: int | None = None  # in Page.codes
+    story: Story | None = None
+
+
+class LoopView(Struct):
+    header: int
+    blocks: list[int]
+    story: Story
+
+
+class Code(Struct):
+    """A function, or a table's row."""
+
+    name: str
+    facts: str
+    remarks: list[str]
+    entry: int
+    blocks: list[BlockView]  # by address
+    loops: list[LoopView]  # outer before inner
+
+
+class Page(Struct, kw_only=True):
+    kind: str
+    title: str
+    facts: list[str]
+    verdict: tuple[Tone, str] | None = None
+    warnings: list[str]
+    footnotes: list[str]
+    heat: str  # what the graph's colours stand for
+    lists: list[List]
+    codes: list[Code]
+    lines: list[tuple[str, str, str]]  # a short name, the full one and the text
+
+
+def amount(value: float | None, text: str) -> Cell:
+    return "" if not text else (value, text)
+
+
+def count(value: float | None) -> Cell:
+    return "" if value is None else (value, f"{value:,.0f}")
+
+
+def place(address: int | None) -> Cell:
+    return "" if address is None else (float(address), f"{address:#x}")

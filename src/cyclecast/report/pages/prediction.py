@@ -1,0 +1,204 @@
+"""A prediction as a page."""
+
+import posixpath
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from cyclecast.explanation.api import explain_subjects, subjects
+from cyclecast.explanation.core import why_unexplainable
+from cyclecast.explanation.result import Account
+from cyclecast.flow.program import Program
+from cyclecast.labels.kinds import MEANINGS
+from cyclecast.memory import collector_paused
+from cyclecast.prediction.result import BlockCost, Cost, LoopCost, Prediction
+from cyclecast.report.pages.code import Sources, add_accounts, check_size, priced_block, priced_function
+from cyclecast.report.pages.data import Cell, Code, Column, List, Page, Pane, Row, amount, count, place
+from cyclecast.report.pages.render import render
+from cyclecast.report.terminal import DERIVED, cost_cells, heat, page, share
+from cyclecast.report.wording import figure, gaps, headline, path_range, remarks
+from cyclecast.targets.folder import Model
+from cyclecast.text import counted
+
+if TYPE_CHECKING:
+    from cyclecast.labels.table import Table
+
+MOST_LOOPS, MOST_BLOCKS = 10_000, 1000  # that are explained, the costliest first
+
+_SHARE = Column("Samples", "its own share of the profile's samples", has_bars=True)
+_EXTRAS = [Column("90% interval"), Column("ns"), Column("nJ")]
+
+
+@collector_paused()
+def prediction_page(result: Prediction, code: "Program | Table", model: Model, path: Path | None) -> str:
+    """`path` is the file to look for debug information in."""
+    instructions = sum(block.instructions for block in result.blocks)
+    check_size(instructions)
+    accounts, warnings = _accounts(result, code, model)
+    is_weighted = any(block.weight is not None for block in result.blocks)
+    sources, counts = Sources(), [(len(result.blocks), "block"), (instructions, "instruction")]
+    footnotes = [f"A block's figure is the {MEANINGS[result.definition]}."]
+    if isinstance(code, Program):
+        codes, lists = _program(result, code, accounts, is_weighted)
+        if path:
+            sources.add(path, codes)
+        counts[:0] = (len(result.functions), "function"), (len(result.loops), "loop")
+        footnotes += [
+            f"A loop's is the {MEANINGS['loop']}. Loops and functions are priced along their likely path, "
+            "with any callees in the file.",
+            heat(result),
+            DERIVED,
+        ]
+    else:
+        codes, lists = _table(result, accounts)
+    footnotes.append("Bottlenecks and each instruction's cycles are read from the model, not measured.")
+    return render(
+        Page(
+            kind="Prediction",
+            title=posixpath.basename(result.input),
+            facts=[headline(result), ", ".join(counted(*each) for each in counts)],
+            warnings=[*gaps(result), *warnings],
+            footnotes=[*footnotes, assumptions(result)],
+            heat="share of samples" if is_weighted else "cycles",
+            lists=lists,
+            codes=codes,
+            lines=sources.lines(),
+        )
+    )
+
+
+def assumptions(result: Prediction) -> str:
+    """The model's error and what it takes for granted, as the terminal's reports end."""
+    return " ".join(page(result, [], []).split("\n\n")[-1].split())
+
+
+def _accounts(
+    result: Prediction, code: "Program | Table", model: Model
+) -> tuple[dict[int, Account], list[str]]:
+    """By the identity of their costs, and what to say of those left out."""
+    if reason := why_unexplainable(model):
+        return {}, [f"Nothing is explained: {reason}."]
+    if result.definition != "unrolled":
+        return {}, ["Rows are explained only under the unrolled definition."]
+    ranked, loops = subjects(result), len(result.loops)
+    chosen = ranked[: min(loops, MOST_LOOPS)] + ranked[loops : loops + MOST_BLOCKS]
+    warnings = [f"Only the costliest {MOST_LOOPS:,} loops are explained."] * (loops > MOST_LOOPS)
+    if not result.functions and len(chosen) < len(ranked):
+        warnings.append(f"Only the costliest {MOST_BLOCKS:,} rows are explained.")
+    return {id(account.cost): account for account in explain_subjects(chosen, result, code, model)}, warnings
+
+
+def _cost_cells(cost: Cost) -> list[Cell]:
+    numbers = cost.weight, cost.cycles, cost.high, cost.nanoseconds, cost.energy_nj
+    return list(map(amount, numbers, (share(cost), *cost_cells(cost))))
+
+
+def _columns(name: str, per: str, *others: Column) -> list[Column]:
+    return [Column(name), _SHARE, Column(f"Cycles{per}", has_bars=True), *_EXTRAS, *others, Column("Notes")]
+
+
+def _note(cost: Cost) -> str:
+    return "; ".join(remarks(cost, 3))
+
+
+def _limit(account: Account | None) -> str:
+    bound = account and account.bottleneck
+    return bound.name.removeprefix("a ").removeprefix("the ") if bound and bound.cause != "blocks" else ""
+
+
+def _block_row(name: str, block: BlockCost, account: Account | None, pane: Pane, where: Cell) -> Row:
+    return Row(
+        [name, *_cost_cells(block), count(block.instructions), where, _limit(account), _note(block)], [pane]
+    )
+
+
+def _table(result: Prediction, accounts: dict[int, Account]) -> tuple[list[Code], list[List]]:
+    codes, rows = [], []
+    for index, block in enumerate(result.blocks):
+        codes.append(
+            code := Code(f"row {index + 1}", "", remarks(block), 0, [priced_block(result.isa, block)], [])
+        )
+        account = accounts.get(id(block))
+        add_accounts(code, [account] if account and account.instructions else [])
+        rows.append(_block_row(block.hex[:80], block, account, Pane(index), count(index + 1)))
+    columns = _columns("Bytes", "", Column("Instructions"), Column("Row"), Column("Bottleneck"))
+    return codes, [List("Rows", columns, rows)]
+
+
+def _program(
+    result: Prediction, program: Program, accounts: dict[int, Account], is_weighted: bool
+) -> tuple[list[Code], list[List]]:
+    functions = {function.address: function for function in program.functions}
+    blocks, loops = {b.address: b for b in result.blocks}, {loop.header: loop for loop in result.loops}
+    numbers = {cost.address: index for index, cost in enumerate(result.functions)}
+    codes, function_rows, panes = [], [], {}
+    for index, cost in enumerate(result.functions):
+        function = functions[cost.address]
+        codes.append(code := priced_function(function, cost, blocks, loops, is_weighted))
+        owned: list[Cost] = []
+        for position, (view, block) in enumerate(zip(code.blocks, function.blocks, strict=True)):
+            view.callee = None if block.callee_address is None else numbers.get(block.callee_address)
+            panes[block.address] = Pane(index, position)
+            owned += [blocks[block.address], *([loops[block.address]] if block.address in loops else ())]
+        add_accounts(code, [accounts[id(each)] for each in owned if id(each) in accounts])
+        figures = amount(cost.longest, path_range(cost)), count(cost.instructions), count(len(function.loops))
+        function_rows.append(
+            Row([cost.name, *_cost_cells(cost), *figures, place(cost.address), _note(cost)], [Pane(index)])
+        )
+
+    ranked = subjects(result)
+    loop_rows = [
+        _loop_row(s, accounts.get(id(s)), panes[s.header]) for s in ranked if isinstance(s, LoopCost)
+    ]
+    named = [subject for subject in ranked if isinstance(subject, tuple)][:MOST_BLOCKS]
+    block_rows = [
+        _block_row(name, b, accounts.get(id(b)), panes[b.address], place(b.address)) for name, b in named
+    ]
+    order = sorted(range(len(codes)), key=lambda i: _costliest_first(result.functions[i]))
+    instructions, limit, address = Column("Instructions"), Column("Bottleneck"), Column("Address")
+    paths = Column("All paths", "from the shortest path to the longest; estimates, not a proof")
+    ipc = Column("IPC", "instructions per cycle")
+    lists = [
+        List(
+            "Loops",
+            _columns("Function", " / iteration", instructions, ipc, Column("Depth"), address, limit),
+            loop_rows,
+        ),
+        List(
+            "Functions",
+            _columns("Function", " / call", paths, instructions, Column("Loops"), address),
+            [function_rows[i] for i in order],
+        ),
+    ]
+    if not result.loops:
+        lists = [List("Blocks", _columns("Function", "", instructions, address, limit), block_rows), lists[1]]
+    elif is_weighted:
+        lists.reverse()
+    return codes, [*(each for each in lists if each.rows), *_gap_lists(result, panes, codes)]
+
+
+def _costliest_first(cost: Cost) -> tuple[float, float]:
+    return -(cost.weight or 0), -(cost.cycles or 0)
+
+
+def _loop_row(loop: LoopCost, account: Account | None, pane: Pane) -> Row:
+    is_own = loop.cycles and loop.cycles == loop.own_cycles and not loop.uncosted_calls
+    ipc = loop.instructions / loop.cycles if is_own and loop.cycles else None
+    figures = count(loop.instructions), amount(ipc, figure(ipc)), count(loop.depth), place(loop.header)
+    return Row([loop.function, *_cost_cells(loop), *figures, _limit(account), _note(loop)], [pane])
+
+
+def _gap_lists(result: Prediction, panes: dict[int, Pane], codes: Sequence[Code]) -> list[List]:
+    """Every place that the warnings only count."""
+    rows = [
+        Row(
+            [codes[panes[block.address].code or 0].name, place(block.address), _note(block)],
+            [panes[block.address]],
+        )
+        for block in result.blocks
+        if block.unpriced or block.unseen
+    ]
+    for hole in result.undecoded:
+        said = f"{counted(hole.size, 'byte')} not decoded or not reached"
+        rows.append(Row(["", place(hole.address), said], [Pane(None, caption=said)]))
+    return [List("Gaps", [Column("Function"), Column("Address"), Column("Notes")], rows)] * bool(rows)

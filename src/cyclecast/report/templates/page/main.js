@@ -1,0 +1,62 @@
+const withCode = text => text.split("`").map((part, index) => (index % 2 ? element("code", "", part) : part));
+
+// One function: what it costs, what limits the selected loop, its graph and its assembly.
+class Pane {
+  constructor(page, node, { code, block, caption }) {
+    Object.assign(this, { page, caption, node });
+    if (page.codes[code]?.blocks.length) this.open(code, block);
+    else this.node.append(element("p", "empty", caption || "There is no code to show."));
+  }
+
+  open(index, block) {
+    const code = (this.code = this.page.codes[index]);
+    const caption = this.caption && element("span", "caption", this.caption);
+    const title = element("div", "", caption, hinted(element("h2", "", code.name), code.name), element("span", "soft", code.facts));
+    this.story = element("div", "story");
+    this.graph = new Graph(code, this.page.heat, chosen => this.choose(chosen, true));
+    this.assembly = new Assembly(code, this.page, chosen => this.choose(chosen, false), callee => this.open(callee));
+    const about = element("div", "about", title, element("p", "caveat", code.remarks.join("; ")));
+    this.node.replaceChildren(about, this.story, this.graph.node, this.assembly.node);
+    this.choose(block ?? this.hottest(), true);
+  }
+
+  // The hottest block, or the header of its loop; one that is explained, if any is.
+  hottest() {
+    const { blocks } = this.code;
+    const rank = block => (block.heat ?? 0) + (this.page.heat === "cycles" && block.marks ? 1e9 : 0);
+    const best = blocks.reduce((best, block, index) => (rank(block) > rank(blocks[best]) ? index : best), 0);
+    return this.loopOf(best)?.header ?? best;
+  }
+
+  loopOf(index) {
+    return this.code.loops.findLast(loop => loop.blocks.includes(index));
+  }
+
+  choose(index, scrolls) {
+    const block = this.code.blocks[index];
+    const story = block.story ?? this.loopOf(index)?.story ?? { title: `block at 0x${block.address}, ${block.facts}` };
+    const { title, summary = "", remarks = [] } = story;
+    this.story.replaceChildren(
+      element("strong", "", title),
+      element("p", "", ...withCode(summary)),
+      ...remarks.map(remark => element("p", "soft", ...withCode(remark))),
+    );
+    this.graph.show(index);
+    this.assembly.show(index, scrolls);
+  }
+}
+
+async function start() {
+  const text = atob(document.getElementById("data").textContent), bytes = new Uint8Array(text.length);
+  for (let index = 0; index < text.length; index++) bytes[index] = text.charCodeAt(index);
+  const page = await new Response(new Response(bytes).body.pipeThrough(new DecompressionStream("gzip"))).json();
+  const panes = document.getElementById("panes");
+  new Lists(page.lists, row => {
+    document.getElementById("remarks").replaceChildren(spelled((row?.remarks ?? []).join("; ")));
+    const shown = row?.panes ?? [{ code: null, caption: "There is no row to show." }];
+    panes.replaceChildren(...shown.map(() => element("section", "pane card")));
+    shown.forEach((pane, index) => new Pane(page, panes.children[index], pane));
+  });
+}
+
+start();
