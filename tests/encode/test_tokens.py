@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from assembling import assemble
 from lawful import lawful_labels
 
 from cyclecast.encode.splitter import split_instruction
@@ -94,3 +95,16 @@ def test_a_grid_holds_every_item_once_and_keeps_each_sequence_in_one_row(scope):
     assert grid[grid != PADDING].tolist() == grid.flat[cells].tolist() == list(range(len(cells)))
     assert ((cells - position) // grid.shape[1] == cells // grid.shape[1]).all()
     assert (np.bincount(owner)[owner] == length).all()
+
+
+@pytest.mark.parametrize(
+    ("isa", "source", "tokens"),
+    [
+        ("aarch64", "adds x0, x1, #4", "adds x|<SRCS>|<R3>|<CONST>|<DSTS>|<R2>|<R82>"),
+        ("aarch64", "ldr w0, [x1, x2]", "ldr w|<SRCS>|<MEM>|<R3>|<R4>|</MEM>|<DSTS>|<R2>"),
+        ("thumb", "str r0, [r1, #8]", "str r|<SRCS>|<R2>|<DSTS>|<MEM>|<R3>|<CONST>|</MEM>"),
+        ("thumb", "pop {r4, r5}", "pop {r*2}|<SRCS>|<MEM>|<R15>|</MEM>|<DSTS>|<R6>|<R7>|<R15>"),
+    ],
+)
+def test_ithemal_reads_arm(isa, source, tokens):
+    assert list(IthemalEncoding.tokenize([assemble(source, isa)], isa)) == [(*tokens.split("|"), "<END>")]

@@ -3,9 +3,10 @@ import json
 from lawful import lawful_labels, lawful_table
 
 from cyclecast.cli.main import main
-from cyclecast.evaluation.experiments import Experiments, Setup
+from cyclecast.evaluation.experiments import Experiments
+from cyclecast.evaluation.runs import Setup
 from cyclecast.evaluation.studies import STUDIES, entries_of
-from cyclecast.labels.table import write_table
+from cyclecast.labels.table import Table, write_table
 from cyclecast.targets.folder import open_model
 
 
@@ -54,3 +55,12 @@ def test_an_instruction_set_without_ithemals_tokenizer_keeps_the_other_models():
     titles = {study: [entry.title for entry in entries_of(study, "paper", False)] for study in STUDIES}
     assert titles["baselines"] == ["DeepPM+", "Ithemal+", "Ithemal_Extended+"]
     assert len(titles["ablations"]) == 6 and len(entries_of("ablations", "paper", True)) == 12
+
+
+def test_a_table_need_not_name_its_cpu_or_source(command, tmp_path):
+    columns = lawful_table(100).columns
+    write_table(Table({name: columns[name] for name in ("hex", "cycles", "program")}), tmp_path / "bare.csv")
+    summary = command(
+        "reproduce", tmp_path / "bare.csv", "--only", "baselines", "--epochs", 1, "-o", tmp_path
+    )
+    assert "labels of unstated source" in summary

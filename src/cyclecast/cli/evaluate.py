@@ -3,12 +3,16 @@
 import argparse
 from pathlib import Path
 
-from cyclecast.cli.label_options import add_label_options
+import numpy as np
+
+from cyclecast.cli.label_options import add_label_options, labels_from
 from cyclecast.cli.options import refuse_overwriting, text_output
 from cyclecast.errors import CyclecastError
-from cyclecast.evaluation.judge import Evaluation, executions_by_length
-from cyclecast.labels.labelled import Labelled, read_labels
+from cyclecast.evaluation.judge import Evaluation, executed_lengths, executions_by_length
+from cyclecast.labels.labelled import Labelled
+from cyclecast.labels.pairs import judged_pairs
 from cyclecast.labels.table import read_table, read_tables, write_csv
+from cyclecast.labels.traces import Traces
 from cyclecast.report.evaluation import evaluation_record, evaluation_table, evaluation_text, json_text
 from cyclecast.targets.folder import Model
 from cyclecast.targets.lookup import find_model
@@ -57,9 +61,8 @@ def _models(arguments: argparse.Namespace, isa: str) -> dict[str, Model]:
 def run(arguments: argparse.Namespace) -> None:
     refuse_overwriting(arguments.output, [*arguments.tables, *filter(None, [arguments.counts])])
     table = read_tables(arguments.tables)
-    labelled = read_labels(
-        table, arguments.quantity, definition=arguments.definition, isa=arguments.isa, source=arguments.source
-    )
+    labels = labels_from(arguments, table=table)
+    labelled = judged_pairs(labels) if isinstance(labels, Traces) else labels
     if arguments.split:
         labelled = _rows_of(labelled, arguments.split)
     models = _models(arguments, labelled.isa)
@@ -67,6 +70,8 @@ def run(arguments: argparse.Namespace) -> None:
         executions = executions_by_length(read_table(arguments.counts), labelled)
         if executions is None:
             raise CyclecastError(f"{arguments.counts} has no 'count' or 'executions' column")
+    elif isinstance(labels, Traces):
+        executions = executed_lengths(labels.take(np.isin(labels.splits, np.unique(labelled.splits))))
     else:
         executions = executions_by_length(table, labelled, labelled.rows)
 

@@ -2,18 +2,25 @@
 
 import argparse
 import os
+from collections.abc import Collection
 from dataclasses import replace
 from pathlib import Path
 
 from cyclecast.cli.label_options import add_label_options, labels_from
 from cyclecast.cli.options import positive_number, text_output, whole_number
 from cyclecast.errors import CyclecastError
-from cyclecast.evaluation.experiments import Experiments, Setup
+from cyclecast.evaluation import orxestra
+from cyclecast.evaluation.experiments import Experiments
 from cyclecast.evaluation.judge import executions_by_length
+from cyclecast.evaluation.runs import Setup
 from cyclecast.evaluation.studies import PRESETS, STUDIES
 from cyclecast.labels.labelled import Labelled, read_labels
 from cyclecast.labels.table import Table, read_table
+from cyclecast.labels.traces import Traces
 from cyclecast.progress import note
+from cyclecast.training.pretrained import open_pretrained
+
+_SMALL_EXAMPLES = 20_000
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -22,40 +29,68 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "-o", "--output", metavar="DIR", type=Path, required=True, help="for the models and the reports"
     )
     parser.add_argument("--cpu", metavar="NAME", help="the labels' CPU, if the table does not say")
-    parser.add_argument("--test", metavar="TABLE", type=Path, help="default: a tenth of TABLE, by program")
-    parser.add_argument(
-        "--transfer-from", metavar="TABLE", type=Path, help="another CPU's labels, for the transfer study"
-    )
-    parser.add_argument("--transfer-cpu", metavar="NAME", help="that CPU, if its table does not say")
     parser.add_argument("--preset", choices=PRESETS, default=PRESETS[0], help="default: small")
     parser.add_argument("--minutes", type=positive_number, help="train each model for this long")
     parser.add_argument(
         "--epochs", type=positive_number, help="or for this many passes; default: the preset's"
     )
     parser.add_argument("--seed", type=whole_number, default=0, help="default: 0")
-    parser.add_argument("--only", choices=STUDIES, action="append", help="one study; may be repeated")
+    parser.add_argument(
+        "--only",
+        metavar="STUDY",
+        choices=(*STUDIES, *orxestra.STUDIES),
+        action="append",
+        help="one study; may be repeated",
+    )
+    deeppm = parser.add_argument_group("DeepPM, on a table of blocks", f"studies: {', '.join(STUDIES)}")
+    deeppm.add_argument("--test", metavar="TABLE", type=Path, help="default: a tenth of TABLE, by program")
+    deeppm.add_argument(
+        "--transfer-from", metavar="TABLE", type=Path, help="another CPU's labels, for the transfer study"
+    )
+    deeppm.add_argument("--transfer-cpu", metavar="NAME", help="that CPU, if its table does not say")
+    traces = parser.add_argument_group(
+        "ORXESTRA, on a trace table", f"studies: {', '.join(orxestra.STUDIES)}"
+    )
+    traces.add_argument("--build", metavar="NAME", help="the build to train on, or 'all'; default: O3")
+    traces.add_argument(
+        "--examples",
+        metavar="N",
+        type=whole_number,
+        help=f"the most that a model learns from; default: {_SMALL_EXAMPLES:,} for the small preset",
+    )
+    traces.add_argument(
+        "--pretrained",
+        metavar="DIR",
+        type=Path,
+        action="append",
+        help="an encoder to use in place of pre-training on the traces; may be repeated",
+    )
+    traces.add_argument("--path-preset", metavar="NAME", help="the preset of the path models")
+
+
+def _studies(arguments: argparse.Namespace, known: Collection[str], table: str, *unused: str) -> list[str]:
+    """Those to run. Refuses the other paper's options and studies."""
+    strange = [f"--{name.replace('_', '-')}" for name in unused if getattr(arguments, name) is not None]
+    strange += [f"--only {name}" for name in arguments.only or () if name not in known]
+    if strange:
+        raise CyclecastError(f"{strange[0]} does not go with {table}, whose studies are {', '.join(known)}")
+    return [name for name in known if name in (arguments.only or known)]
 
 
 def _labels_like(like: Labelled, table: Table, cpu: str | None) -> Labelled:
     labelled = read_labels(table, like.quantity, cpu=cpu, definition=like.definition, isa=like.isa)
-    if labelled.cpu is None:
-        raise CyclecastError(f"{table.name} has no 'cpu' column; give --transfer-cpu")
     return labelled if labelled.source else replace(labelled, source=like.source)
 
 
-def run(arguments: argparse.Namespace) -> None:
-    if int(os.environ.get("WORLD_SIZE", 1)) > 1:
-        raise CyclecastError("reproduce runs in one process; start it without torchrun")
-    names = [name for name in STUDIES if name in (arguments.only or STUDIES)]
+def _deeppm(arguments: argparse.Namespace, labelled: Labelled) -> dict[str, str]:
+    names = _studies(
+        arguments, STUDIES, "a table of blocks", "build", "examples", "pretrained", "path_preset"
+    )
     if "transfer" in names and not arguments.transfer_from:
         if arguments.only:
             raise CyclecastError("the transfer study needs --transfer-from TABLE")
         note("skipping the transfer study, which needs --transfer-from TABLE")
         names.remove("transfer")
-    labelled = labels_from(arguments, arguments.cpu)
-    for column in ("cpu", "source"):
-        if getattr(labelled, column) is None:
-            raise CyclecastError(f"{labelled.name} has no '{column}' column; give --{column}")
     test = other = executions = None
     if arguments.test:
         table = read_table(arguments.test)
@@ -63,13 +98,33 @@ def run(arguments: argparse.Namespace) -> None:
         executions = executions_by_length(table, test, test.rows)
     if "transfer" in names:
         other = _labels_like(labelled, read_table(arguments.transfer_from), arguments.transfer_cpu)
+        other = replace(other, cpu=other.cpu or "other")  # not to be taken for an unnamed target
 
     setup = Setup(arguments.preset, arguments.minutes, arguments.epochs, arguments.seed)
     experiments = Experiments(labelled, test, other, setup, arguments.output / "models")
     studies = experiments.run(names, executions)
     from cyclecast.report.evaluation_studies import study_reports
 
-    reports = study_reports(studies, setup, experiments.remarks)
+    return study_reports(studies, setup, experiments.remarks)
+
+
+def _orxestra(arguments: argparse.Namespace, traces: Traces) -> dict[str, str]:
+    names = _studies(arguments, orxestra.STUDIES, "a trace table", "test", "transfer_from", "transfer_cpu")
+    examples = arguments.examples or (_SMALL_EXAMPLES if arguments.preset == "small" else None)
+    budget = arguments.preset, arguments.minutes, arguments.epochs, arguments.seed
+    setup = orxestra.TraceSetup(*budget, examples, arguments.build, arguments.path_preset)
+    encoders = {found.card.architecture: found for found in map(open_pretrained, arguments.pretrained or ())}
+    findings = orxestra.TraceExperiments(traces, setup, arguments.output / "models", encoders).run(names)
+    from cyclecast.report.evaluation_orxestra import orxestra_reports
+
+    return orxestra_reports(findings)
+
+
+def run(arguments: argparse.Namespace) -> None:
+    if int(os.environ.get("WORLD_SIZE", 1)) > 1:
+        raise CyclecastError("reproduce runs in one process; start it without torchrun")
+    labels = labels_from(arguments, arguments.cpu)
+    reports = _orxestra(arguments, labels) if isinstance(labels, Traces) else _deeppm(arguments, labels)
     for name, text in reports.items():
         with text_output(arguments.output / name) as file:
             file.write(text)

@@ -5,17 +5,17 @@ from pathlib import Path
 from typing import Any
 
 from cyclecast.cli.label_options import add_label_options, labels_from
-from cyclecast.cli.options import positive_number, whole_number
+from cyclecast.cli.options import given, positive_number, whole_number
+from cyclecast.errors import CyclecastError
+from cyclecast.labels.kinds import IN_CONTEXT
+from cyclecast.labels.traces import Traces
 from cyclecast.report.models import describe_training
+from cyclecast.training.pretrained import open_pretrained
 
 
-def add_run_options(parser: argparse.ArgumentParser) -> None:
-    """The options that `finetune` has too."""
-    add_label_options(parser)
-    parser.add_argument("-o", "--output", metavar="DIR", type=Path, required=True, help="the model folder")
-    parser.add_argument(
-        "--cpu", metavar="NAME", help="the CPU that the labels are for, if the table does not say"
-    )
+def add_plan_options(parser: argparse.ArgumentParser) -> None:
+    """The options that `pretrain` has too."""
+    parser.add_argument("-o", "--output", metavar="DIR", type=Path, required=True, help="the folder to fill")
     parser.add_argument("--minutes", type=positive_number, help="train for this long")
     parser.add_argument("--epochs", type=positive_number, help="train for this many passes, repeatably")
     parser.add_argument(
@@ -32,6 +32,27 @@ def add_run_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--credit", metavar="TEXT", help="whose data this is, for the card")
 
 
+def plan_fields(arguments: argparse.Namespace) -> dict[str, Any]:
+    same = {name: name for name in ("epochs", "minutes", "learning_rate", "seed", "credit", "preset")}
+    return given(arguments, held_out_programs="hold_out", most_examples="examples", **same)
+
+
+def add_run_options(parser: argparse.ArgumentParser) -> None:
+    """The options that `finetune` has too."""
+    add_label_options(parser)
+    parser.add_argument(
+        "--cpu", metavar="NAME", help="the CPU that the labels are for, if the table does not say"
+    )
+    add_plan_options(parser)
+    traces = parser.add_argument_group("for a trace table")
+    traces.add_argument(
+        "--context", metavar="K", type=whole_number, help="read this many earlier blocks with each one"
+    )
+    traces.add_argument(
+        "--examples", metavar="N", type=whole_number, help="learn from at most this many blocks in context"
+    )
+
+
 def _setting(text: str) -> tuple[str, str]:
     key, equals, value = text.partition("=")
     if not equals:
@@ -39,8 +60,7 @@ def _setting(text: str) -> tuple[str, str]:
     return key, value
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--arch", default="bounds", help="bounds (default), deeppm or ithemal")
+def add_size_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--preset", help="a size and its training settings, such as small or paper")
     parser.add_argument(
         "--set",
@@ -50,30 +70,43 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         default=[],
         help="change one of its settings",
     )
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--arch",
+        help="bounds (default), deeppm or ithemal; "
+        "for a trace table, path (default), orxestra, catreen, palmtree, mlp or ithemal",
+    )
+    add_size_options(parser)
+    parser.add_argument(
+        "--pretrained", metavar="DIR", type=Path, help="start from the encoder that 'cyclecast pretrain' made"
+    )
     add_run_options(parser)
 
 
 def run_training(arguments: argparse.Namespace, **choices: Any) -> None:
-    labelled = labels_from(arguments, arguments.cpu)
-    from cyclecast.training.train import (  # PyTorch is slow to import, so the table is checked first
-        Plan,
-        train,
-    )
+    labels = labels_from(arguments, arguments.cpu)
+    for_traces = given(arguments, context="context", examples="examples", pretrained="pretrained")
+    if for_traces and not isinstance(labels, Traces):
+        raise CyclecastError(f"--{min(for_traces)} goes with a trace table, which 'cyclecast trace' makes")
+    choices["settings"] = dict(getattr(arguments, "set", ())) | given(arguments, context="context")
+    # PyTorch is slow to import, so the table is checked first.
+    from cyclecast.training.train import Plan, train
 
-    plan = Plan(
-        epochs=arguments.epochs,
-        minutes=arguments.minutes,
-        learning_rate=arguments.learning_rate,
-        seed=arguments.seed,
-        held_out_programs=arguments.hold_out,
-        credit=arguments.credit,
-        **choices,
-    )
-    if model := train(labelled, plan, arguments.output):
-        print(describe_training(model, labelled.quantity, labelled.definition))
+    if isinstance(labels, Traces):
+        from cyclecast.training.sequences import train_traces
+
+        plan = Plan(choices.pop("architecture", "path"), **plan_fields(arguments), **choices)
+        if model := train_traces(labels, plan, arguments.output):
+            print(describe_training(model, "cycles", IN_CONTEXT))
+    elif model := train(labels, Plan(**plan_fields(arguments), **choices), arguments.output):
+        print(describe_training(model, labels.quantity, labels.definition))
 
 
 def run(arguments: argparse.Namespace) -> None:
-    run_training(
-        arguments, architecture=arguments.arch, preset=arguments.preset, settings=dict(arguments.set)
-    )
+    choices = given(arguments, architecture="arch")
+    if arguments.pretrained:
+        pretrained = choices["pretrained"] = open_pretrained(arguments.pretrained)
+        choices.setdefault("architecture", pretrained.card.architecture)
+    run_training(arguments, **choices)

@@ -15,18 +15,32 @@ ENCODINGS = {
     "graph": "graph.GraphEncoding",
     "deeppm": "tokens.DeepPMEncoding",
     "ithemal": "tokens.IthemalEncoding",
+    "mix": "mix.MixEncoding",
+    "nested": "nested.NestedEncoding",
+    "palmtree": "pieces.PalmTreeEncoding",
+    "segments": "pieces.SegmentEncoding",
 }
 
 
-class Encoding(Protocol):
-    """Some blocks, encoded once and then served in any batches."""
+class Encoded(Protocol):
+    """Items, encoded once and then served in any batches."""
+
+    sizes: Integers  # each one's share of a batch, in instructions or tokens
+
+    @property
+    def CUTS_BY_LENGTH(self) -> bool:
+        """Whether batches are padded, so that each should hold items of like size."""
+
+    def batch(self, chosen: Integers) -> Batch:
+        """A network's inputs for these items, none of which may be empty."""
+
+
+class Encoding(Encoded, Protocol):
+    """Its items are blocks."""
 
     RESERVED: ClassVar[tuple[str, ...]]  # the words that every vocabulary starts with
     UNKNOWN: ClassVar[str]  # the one of them that stands for unseen words
     LONGEST: ClassVar[int | None]  # the most instructions that a block may have
-    CUTS_BY_LENGTH: ClassVar[bool]  # batches are padded, so each should hold blocks of like size
-
-    sizes: Integers  # each block's share of a batch, in instructions or tokens
 
     @staticmethod
     def words(blocks: Blocks) -> set[str]:
@@ -34,16 +48,13 @@ class Encoding(Protocol):
 
     def __init__(self, blocks: Blocks, vocabulary: Vocabulary) -> None: ...
 
-    def batch(self, chosen: Integers) -> Batch:
-        """A network's inputs for these blocks, none of which may be empty."""
-
 
 def encoding_named(name: str) -> type[Encoding]:
     module, _, member = ENCODINGS[name].partition(".")
     return getattr(import_module(f"{__package__}.{module}"), member)
 
 
-def cut_batches(encoded: Encoding, order: Integers, size: int) -> list[Integers]:
+def cut_batches(encoded: Encoded, order: Integers, size: int) -> list[Integers]:
     """Cut these blocks into batches of about `size`, keeping their order unless padding calls for sorting."""
     if encoded.CUTS_BY_LENGTH:
         order = order[np.argsort(encoded.sizes[order], kind="stable")]

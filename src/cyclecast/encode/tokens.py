@@ -10,7 +10,6 @@ import numpy as np
 from cyclecast.encode.encoding import Batch
 from cyclecast.encode.splitter import split_instruction
 from cyclecast.encode.vocabulary import Vocabulary
-from cyclecast.errors import CyclecastError
 from cyclecast.isa import backend
 from cyclecast.isa.blocks import Blocks, Integers, members, offsets
 
@@ -45,27 +44,31 @@ class TokenEncoding(ABC):
         return set(chain.from_iterable(cls._distinct(blocks)[0]))
 
     def __init__(self, blocks: Blocks, vocabulary: Vocabulary) -> None:
-        distinct, self._instruction = self._distinct(blocks)
+        distinct, self.instruction = self._distinct(blocks)
         self._tokens = np.array(vocabulary.numbers(chain.from_iterable(distinct)), np.int64)
         self._token_counts = np.array([len(tokens) for tokens in distinct], np.int64)
         self._token_starts = offsets(self._token_counts)
         self._starts, self._lengths = blocks.starts, blocks.lengths
-        self.sizes = np.diff(offsets(self._token_counts[self._instruction])[blocks.starts])
+        self.sizes = np.diff(offsets(self._token_counts[self.instruction])[blocks.starts])
+
+    def tokens_of(self, instructions: Integers) -> tuple[Integers, Integers]:
+        """The tokens of these distinct instructions, end to end, and how many each has."""
+        counts = self._token_counts[instructions]
+        return self._tokens[members(self._token_starts[instructions], counts)], counts
 
     def batch(self, chosen: Integers) -> Batch:
         lengths = self._lengths[chosen]
-        instructions = self._instruction[members(self._starts[chosen], lengths)]
-        token_counts = self._token_counts[instructions]
+        tokens, token_counts = self.tokens_of(self.instruction[members(self._starts[chosen], lengths)])
         return {
-            "tokens": self._tokens[members(self._token_starts[instructions], token_counts)],
+            "tokens": tokens,
             "firsts": offsets(token_counts)[:-1],
-            **_lay_out("block", self.sizes[chosen], shares_rows=True),  # each block's tokens
-            **_lay_out("intra", token_counts),  # each instruction's tokens
-            **_lay_out("inter", lengths),  # each block's instructions
+            **lay_out("block", self.sizes[chosen], shares_rows=True),  # each block's tokens
+            **lay_out("intra", token_counts),  # each instruction's tokens
+            **lay_out("inter", lengths),  # each block's instructions
         }
 
 
-def _lay_out(scope: str, lengths: Integers, shares_rows: bool = False) -> Batch:
+def lay_out(scope: str, lengths: Integers, shares_rows: bool = False) -> Batch:
     """Sequences that lie end to end, arranged in rows as wide as the longest.
 
     `grid` holds each cell's item, or PADDING. `items` holds each item's cell, its sequence, its position in
@@ -103,15 +106,9 @@ class DeepPMEncoding(TokenEncoding):
         return batch
 
 
-def has_ithemal_tokenizer(isa: str) -> bool:
-    return hasattr(backend(isa, "tokens"), "operand_lists")
-
-
 class IthemalEncoding(TokenEncoding):
     RESERVED = ("<PAD>", "<SRCS>", "<DSTS>", "<MEM>", "</MEM>", "<END>", "<UNK>", "<CONST>")
 
     @staticmethod
     def tokenize(encodings: list[bytes], isa: str) -> Iterable[Tokens]:
-        if not has_ithemal_tokenizer(isa):
-            raise CyclecastError(f"Ithemal's tokenizer cannot read {isa}; use --set tokenizer=deeppm")
         return backend(isa, "tokens").operand_lists(encodings)

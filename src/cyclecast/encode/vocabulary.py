@@ -6,7 +6,8 @@ from collections.abc import Iterable, Sequence
 class Vocabulary:
     """Words in a fixed order. It only ever grows at the end, so trained embeddings keep their rows."""
 
-    def __init__(self, words: Sequence[str], unknown: str) -> None:
+    def __init__(self, words: Sequence[str], unknown: str, tokenizer: bytes = b"") -> None:
+        self.tokenizer = tokenizer  # the SentencePiece model, where the words are its pieces
         self.words = list(words)
         self._numbers = {word: number for number, word in enumerate(self.words)}
         self._unknown = self._numbers[unknown]

@@ -1,1 +1,1 @@
-"""Judging predictions against labels, and the experiments of the DeepPM paper."""
+"""Judging predictions against labels, and the experiments of the DeepPM and ORXESTRA papers."""

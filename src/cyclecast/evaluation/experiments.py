@@ -1,33 +1,25 @@
 """Running the studies: every model goes through `train`, and is judged on the same test blocks."""
 
-import time
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from functools import partial
 from hashlib import sha256
 from pathlib import Path
 from typing import NamedTuple
 
-import msgspec
 import numpy as np
 
-from cyclecast.encode.tokens import has_ithemal_tokenizer
 from cyclecast.errors import CyclecastError
 from cyclecast.evaluation.judge import Evaluation, Verdict
+from cyclecast.evaluation.runs import Setup, check_run, run_once
 from cyclecast.evaluation.studies import STUDIES, Entry, entries_of
-from cyclecast.files import replacing
+from cyclecast.isa import X86_64
 from cyclecast.labels.labelled import Labelled
 from cyclecast.labels.splits import hold_out
 from cyclecast.prediction.predictor import Floats
 from cyclecast.progress import note
 from cyclecast.targets.folder import CARD, open_model
 from cyclecast.text import counted, listed
-
-_RECORD = "run.json"
-
-
-class _Record(msgspec.Struct):
-    fingerprint: str
-    cpu_seconds: float | None = None  # unknown for a run that was resumed part-way
 
 
 class Study(NamedTuple):
@@ -38,14 +30,6 @@ class Study(NamedTuple):
     @property
     def title(self) -> str:
         return STUDIES[self.name]
-
-
-@dataclass(frozen=True)
-class Setup:
-    preset: str
-    minutes: float | None  # for each model
-    epochs: float | None
-    seed: int
 
 
 class Experiments:
@@ -63,9 +47,9 @@ class Experiments:
             method = test.name
         self.test = test
         self.remarks = [f"Test blocks: {method}."]
-        self._has_tokenizer = has_ithemal_tokenizer(labelled.isa)
+        self._has_tokenizer = labelled.isa == X86_64
         if not self._has_tokenizer:
-            self.remarks.append(f"Ithemal's tokenizer cannot read {labelled.isa}, so its models are skipped.")
+            self.remarks.append("As in the paper, the models with Ithemal's tokenizer run only on x86.")
         everything = self._apart_from_test(labelled)
         drawn = np.random.default_rng(setup.seed).permutation(len(everything))
         self._data = {"all": everything, "tenth": everything.take(np.sort(drawn[::10]))}
@@ -88,20 +72,23 @@ class Experiments:
     def run(self, names: Sequence[str], executions: Floats | None = None) -> list[Study]:
         plans = {name: entries_of(name, self.setup.preset, self._has_tokenizer) for name in names}
         distinct = {entry.folder: entry for entries in plans.values() for entry in entries}
-        records = {folder: self._record(entry) for folder, entry in distinct.items()}
+        fingerprints, seconds = {folder: self._fingerprint(entry) for folder, entry in distinct.items()}, {}
+        for folder, fingerprint in fingerprints.items():
+            check_run(self.folder / folder, fingerprint)
         judged = Evaluation(self.test, executions)
         for position, (folder, entry) in enumerate(distinct.items(), 1):
             is_done = (self.folder / folder / CARD).exists()
             note(f"model {position} of {len(distinct)}: {folder}{', already trained' * is_done}")
-            if not is_done:
-                self._train(entry, records[folder])
+            seconds[folder] = run_once(
+                self.folder / folder, fingerprints[folder], partial(self._train, entry)
+            )
             judged.add_model(folder, open_model(self.folder / folder))
         verdicts: dict[str, Verdict] = {verdict.name: verdict for verdict in judged.verdicts}
         return [
             Study(
                 name,
                 replace(judged, verdicts=[replace(verdicts[e.folder], name=e.title) for e in entries]),
-                [records[entry.folder].cpu_seconds for entry in entries],
+                [seconds[entry.folder] for entry in entries],
             )
             for name, entries in plans.items()
         ]
@@ -113,20 +100,7 @@ class Experiments:
         digest.update(b"".join(data.codes) + data.values.tobytes())
         return digest.hexdigest()
 
-    def _record(self, entry: Entry) -> _Record:
-        """Hours of training are neither reused for another question nor written over."""
-        folder, fingerprint = self.folder / entry.folder, self._fingerprint(entry)
-        if not any(folder.glob("c*")):  # neither a card nor a checkpoint
-            return _Record(fingerprint)
-        try:
-            record = msgspec.json.decode((folder / _RECORD).read_bytes(), type=_Record)
-        except (FileNotFoundError, msgspec.DecodeError):
-            record = None
-        if record is None or record.fingerprint != fingerprint:
-            raise CyclecastError(f"{folder} was trained on other data or settings; delete it or change -o")
-        return record
-
-    def _train(self, entry: Entry, record: _Record) -> None:
+    def _train(self, entry: Entry) -> None:
         from cyclecast.training.train import Plan, train
 
         folder, setup = self.folder / entry.folder, self.setup
@@ -140,14 +114,4 @@ class Experiments:
             minutes=setup.minutes,
             seed=setup.seed,
         )
-        is_resumed, started = any(folder.glob("checkpoint*")), time.process_time()
-        _keep(record, folder)
         train(self._data[entry.data], plan, folder)
-        record.cpu_seconds = None if is_resumed else round(time.process_time() - started, 1)
-        _keep(record, folder)
-
-
-def _keep(record: _Record, folder: Path) -> None:
-    folder.mkdir(parents=True, exist_ok=True)
-    with replacing(folder / _RECORD) as scratch:
-        scratch.write_bytes(msgspec.json.encode(record))

@@ -8,13 +8,15 @@ from msgspec import Struct
 
 from cyclecast.errors import CyclecastError
 from cyclecast.evaluation.metrics import Intervals, Metrics, score, score_intervals
-from cyclecast.isa.blocks import Blocks, Integers
+from cyclecast.isa.blocks import Blocks, Integers, decode_blocks
 from cyclecast.labels.labelled import Labelled
 from cyclecast.labels.table import Table, numbers
-from cyclecast.prediction.predictor import Floats, Predictor
+from cyclecast.labels.traces import Traces
+from cyclecast.prediction.predictor import Floats
 from cyclecast.targets.card import Training
 from cyclecast.targets.folder import Model
 from cyclecast.text import counted, listed
+from cyclecast.training.judging import check_isa, pricer, relative_errors
 
 COUNT_COLUMNS = ("count", "executions")
 _WARM_UP_BLOCKS = 16
@@ -49,15 +51,16 @@ class Evaluation:
     def __post_init__(self) -> None:
         self.lengths = _lengths(self.labelled.decoded())
 
-    def add_model(self, name: str, model: Model) -> None:
-        labelled = self.labelled
-        if model.card.isa != labelled.isa:
-            raise CyclecastError(f"{name} reads {model.card.isa}, but {labelled.name} holds {labelled.isa}")
-        predictor = Predictor(model, labelled.quantity, labelled.definition)
-        predictor(labelled.codes[:_WARM_UP_BLOCKS])
+    def add_model(self, name: str, model: Model, shown: Labelled | None = None) -> None:
+        """`shown` is the same labels as the model may see them, such as without their paths' events."""
+        labelled = shown or self.labelled
+        check_isa(name, model.card.isa, labelled)
+        price = pricer(model, labelled)
+        price(labelled.take(np.arange(min(_WARM_UP_BLOCKS, len(labelled)))))
         started = time.process_time()
-        costs = predictor(labelled.codes)
-        network = predictor.network
+        costs = price(labelled)
+        network = model.card.network(labelled.quantity, labelled.definition)
+        assert network is not None
         facts = ModelFacts(
             model.card.cpu,
             network.architecture,
@@ -85,8 +88,11 @@ class Evaluation:
         self._add(name, predicted, None)
 
     def _add(self, name: str, predicted: Floats, facts: ModelFacts | None) -> None:
-        metrics = score(predicted, self.labelled.values, self.lengths, self.executions)
+        metrics = score(predicted, self.labelled.values, self.lengths, self.executions, self.labelled.floor)
         self.verdicts.append(Verdict(name, predicted, metrics, facts))
+
+    def errors(self, verdict: Verdict) -> Floats:
+        return relative_errors(verdict.predicted, self.labelled.values, self.labelled.floor)
 
     def remarks(self) -> list[str]:
         """What a reader must know before trusting the figures."""
@@ -107,6 +113,13 @@ class Evaluation:
 def _lengths(blocks: Blocks) -> Integers:
     """The instructions that a label covers. Bytes that are not one block count as far as they decode."""
     return np.where(blocks.lengths > 0, blocks.lengths, np.maximum(blocks.counts, 1))
+
+
+def executed_lengths(traces: Traces) -> Floats:
+    """How often blocks of each length ran."""
+    paths = traces.paths.compacted()
+    lengths = _lengths(decode_blocks(paths.codes, traces.isa, with_branch=True))
+    return np.bincount(lengths[paths.block]).astype(np.float64)
 
 
 def executions_by_length(table: Table, like: Labelled, rows: Integers | None = None) -> Floats | None:

@@ -1,6 +1,7 @@
 """How far predictions are from labels. Errors are fractions, so 0.05 is 5%."""
 
 from collections.abc import Sequence
+from itertools import pairwise
 
 import numpy as np
 from msgspec import Struct
@@ -37,11 +38,13 @@ class Metrics(Struct, frozen=True):
     by_length: list[GroupError]
 
 
-def score(predicted: Floats, labels: Floats, lengths: Integers, executions: Floats | None = None) -> Metrics:
+def score(
+    predicted: Floats, labels: Floats, lengths: Integers, executions: Floats | None = None, floor: float = 0.0
+) -> Metrics:
     """`executions[n]` is how often an application ran blocks of n instructions."""
     from scipy.stats import kendalltau
 
-    errors, filled = relative_errors(predicted, labels), np.nan_to_num(predicted)
+    errors, filled = relative_errors(predicted, labels, floor), np.nan_to_num(predicted)
     varies = np.ptp(filled) > 0 and np.ptp(labels) > 0
     blocks, sums = np.bincount(lengths), np.bincount(lengths, errors).astype(np.float64)
     return Metrics(
@@ -50,7 +53,7 @@ def score(predicted: Floats, labels: Floats, lengths: Integers, executions: Floa
         mae=float(np.abs(filled - labels).mean()),
         pearson=float(np.corrcoef(filled, labels)[0, 1]) if varies else None,
         kendall=float(kendalltau(filled, labels).statistic) if varies else None,
-        weighted=None if executions is None else _weighted(blocks, sums, executions),
+        weighted=None if executions is None else weighted_error(errors, lengths, executions),
         short_and_long=_grouped(errors, lengths, (1, LONG)),
         by_group=_grouped(errors, lengths, PAPER_GROUPS),
         by_length=[
@@ -67,18 +70,24 @@ def score_intervals(predicted: Floats, low: Floats, high: Floats, labels: Floats
     return Intervals(float(((low <= labels) & (labels <= high)).mean()), float(np.median(widths)))
 
 
+def group_names(edges: Sequence[int]) -> list[str]:
+    return [*(f"{shortest}-{following - 1}" for shortest, following in pairwise(edges)), f"{edges[-1]}+"]
+
+
+def in_groups(values: Floats, lengths: Integers, edges: Sequence[int]) -> dict[str, Floats]:
+    """By the name of each group of lengths that has any."""
+    group = np.searchsorted(edges, lengths, side="right") - 1
+    return {name: values[group == n] for n, name in enumerate(group_names(edges)) if (group == n).any()}
+
+
 def _grouped(errors: Floats, lengths: Integers, edges: Sequence[int]) -> list[GroupError]:
-    groups = []
-    for shortest, following in zip(edges, (*edges[1:], None), strict=True):
-        chosen = errors[(lengths >= shortest) & (lengths < (following or np.inf))]
-        if len(chosen):
-            name = f"{shortest}-{following - 1}" if following else f"{shortest}+"
-            groups.append(GroupError(name, len(chosen), float(chosen.mean())))
-    return groups
+    groups = in_groups(errors, lengths, edges)
+    return [GroupError(name, len(chosen), float(chosen.mean())) for name, chosen in groups.items()]
 
 
-def _weighted(blocks: Integers, error_sums: Floats, executions: Floats) -> Weighted:
+def weighted_error(errors: Floats, lengths: Integers, executions: Floats) -> Weighted:
     """Σ f(n)·MAPE(n), with f renormalised over the lengths that have labels."""
+    blocks, error_sums = np.bincount(lengths), np.bincount(lengths, errors)
     known = np.flatnonzero(blocks[: len(executions)])
     covered = executions[known].sum()
     mape = float(executions[known] @ (error_sums[known] / blocks[known]) / covered) if covered else None

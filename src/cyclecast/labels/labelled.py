@@ -8,12 +8,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cyclecast.errors import CyclecastError
-from cyclecast.isa import X86_64, canonical_isa
+from cyclecast.isa import X86_64
 from cyclecast.isa.blocks import Blocks, decode_blocks
+from cyclecast.isa.paths import BlockPaths
 from cyclecast.labels.kinds import COLUMNS, DEFINITIONS, QUANTITIES, SOURCES, Definition, Quantity
 from cyclecast.labels.table import Table, numbers
 from cyclecast.progress import note
 from cyclecast.text import counted, listed
+
+# A superscalar core can retire a whole block in the cycle of the one before, so a label in context may be 0.
+CONTEXT_FLOOR = 1.0
 
 
 @dataclass(frozen=True)
@@ -32,12 +36,18 @@ class Labelled:
     isa: str
     cpu: str | None
     source: str | None  # one of SOURCES, or "mixed (a, b)"
+    paths: BlockPaths | None = None  # for labels in context; `rows` are then steps of these
 
     def __len__(self) -> int:
         return len(self.codes)
 
+    @property
+    def floor(self) -> float:
+        """The least that a relative error is divided by."""
+        return 0.0 if self.paths is None else CONTEXT_FLOOR
+
     def decoded(self) -> Blocks:
-        return decode_blocks(self.codes, self.isa, with_branch=self.definition == "loop")
+        return decode_blocks(self.codes, self.isa, with_branch=self.definition != "unrolled")
 
     def take(self, chosen: NDArray[Any]) -> "Labelled":
         """The blocks picked by a mask or by indices."""
@@ -105,7 +115,7 @@ def read_labels(
         table.name,
         quantity,
         cast(Definition, _only(table, "definition", definitions, kept) or "unrolled"),
-        canonical_isa(_only(table, "isa", _stated(table, "isa", isa, kept), kept) or X86_64),
+        table.isa(isa) or X86_64,
         _only(table, "cpu", _stated(table, "cpu", cpu, kept), kept),
         f"mixed ({', '.join(sources)})" if len(sources) > 1 else sources[0] or None,
     )

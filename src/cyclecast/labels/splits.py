@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from hashlib import sha256
-from typing import Generic, NamedTuple, TypeVar
+from typing import Generic, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,6 +16,18 @@ _SPLIT_NAMES = ("train", "validation", "test")
 _SHARE = 0.1
 
 Labels = TypeVar("Labels", Labelled, Traces)
+Held = tuple[NDArray[np.bool_], str]  # which items, and how they were chosen
+
+
+class Owned(Protocol):
+    """Items that each belong to a program, and may be marked with a split."""
+
+    @property
+    def name(self) -> str: ...
+    @property
+    def programs(self) -> NDArray[np.str_]: ...
+    @property
+    def splits(self) -> NDArray[np.str_]: ...
 
 
 class Split(NamedTuple, Generic[Labels]):
@@ -43,16 +55,19 @@ def hold_out_traces(
     traces: Traces, marked: str, share: float = _SHARE, programs: Sequence[str] = ()
 ) -> Split[Traces]:
     """Likewise for about `share` of the paths. All the builds of a program stay together."""
-    is_held, method = _held(traces, marked, programs, programs_holding(traces.programs, share))
+    is_held, method = held_programs(traces, marked, programs, share)
     if not is_held.any():
         is_held = np.array([_draw(f"{marked}{path}".encode()) < share for path in range(len(traces))], bool)
         method = "by path, for want of enough programs, so a block may fall on both sides"
     return Split(traces.take(~is_held), traces.take(is_held), method)
 
 
-def _held(
-    labels: Labelled | Traces, marked: str, named: Sequence[str], picked: Sequence[str]
-) -> tuple[NDArray[np.bool_], str]:
+def held_programs(labels: Owned, marked: str, named: Sequence[str], share: float = _SHARE) -> Held:
+    """The items of the named programs, else those marked, else those of programs that own about `share`."""
+    return _held(labels, marked, named, programs_holding(labels.programs, share))
+
+
+def _held(labels: Owned, marked: str, named: Sequence[str], picked: Sequence[str]) -> Held:
     if strange := sorted(set(labels.splits.tolist()) - {"", *_SPLIT_NAMES}):
         raise CyclecastError(f"{labels.name}: split {listed(strange)} is not one of {listed(_SPLIT_NAMES)}")
     if missing := sorted(set(named) - set(labels.programs.tolist())):

@@ -20,12 +20,13 @@ from cyclecast.encode.encoding import Batch
 from cyclecast.encode.recurrence import solve_recurrence
 from cyclecast.errors import CyclecastError
 
-ARCHITECTURES = ("bounds", "deeppm", "ithemal")
+ARCHITECTURES = ("bounds", "deeppm", "ithemal")  # for labels of a block on its own
+TRACE_ARCHITECTURES = ("path", "orxestra", "catreen", "palmtree", "mlp", "ithemal")  # for labels in context
 
 
 def architecture(name: str) -> ModuleType:
-    if name not in ARCHITECTURES:
-        raise CyclecastError(f"unknown architecture '{name}'; choose one of {', '.join(ARCHITECTURES)}")
+    if name not in (known := dict.fromkeys(ARCHITECTURES + TRACE_ARCHITECTURES)):
+        raise CyclecastError(f"unknown architecture '{name}'; choose one of {', '.join(known)}")
     return import_module(f"{__package__}.{name}")
 
 
@@ -38,8 +39,11 @@ def configure(name: str, preset: str | None, settings: Mapping[str, Any]) -> tup
     fields = msgspec.structs.asdict(module.PRESETS[preset])
     if strange := sorted(settings.keys() - fields):
         raise CyclecastError(f"{name} has no setting '{strange[0]}'; it has {', '.join(fields)}")
+    for key, value in settings.items():
+        is_list = isinstance(fields[key], tuple) and isinstance(value, str)
+        fields[key] = value.replace(",", " ").split() if is_list else value
     try:
-        return preset, msgspec.convert(fields | dict(settings), module.Config, strict=False)
+        return preset, msgspec.convert(fields, module.Config, strict=False)
     except msgspec.ValidationError as error:
         raise CyclecastError(f"bad setting for {name}: {error}") from None
 

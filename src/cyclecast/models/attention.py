@@ -7,7 +7,7 @@ from torch import Tensor, nn
 
 from cyclecast.models.layers import Linear
 
-_UNSEEN = -1e9  # a logit that softmax turns into exactly zero
+UNSEEN = -1e9  # a logit that softmax turns into exactly zero
 
 
 class Scope(NamedTuple):
@@ -15,7 +15,7 @@ class Scope(NamedTuple):
 
     grid: Tensor  # (rows, keys): the item in each cell; padding repeats item 0
     weights: Tensor  # (rows, 1, queries, keys): the paper's R
-    mask: Tensor  # the same shape: _UNSEEN for padding and for other sequences
+    mask: Tensor  # the same shape: UNSEEN for padding and for other sequences
     cells: Tensor  # for each result, its place among the rows' queries
     kept: Tensor | None = None  # the items that results are wanted for, where that is not all of them
 
@@ -33,7 +33,7 @@ def scope_of(grid: Tensor, items: Tensor, weighted: bool) -> Scope:
     cells, owner, length = items[0], items[1], items[3]
     filled = grid.clamp(min=0)
     sequence = torch.where(grid < 0, grid, owner[filled])[:, None]
-    mask = (sequence[..., None] != sequence[..., None, :]).float() * _UNSEEN
+    mask = (sequence[..., None] != sequence[..., None, :]).float() * UNSEEN
     if not weighted:
         return Scope(filled, mask.new_ones(1, 1, 1, 1), mask, cells)
     column = torch.arange(grid.shape[1], device=grid.device).float()

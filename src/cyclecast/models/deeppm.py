@@ -1,15 +1,13 @@
 """DeepPM (Shim, Chang, Kim and Kim, 2025), with its three changes to the Transformer encoder as switches."""
 
-from typing import Annotated, Literal
+from typing import Literal
 
 import torch
-from msgspec import Meta, Struct
+from msgspec import Struct
 from torch import Tensor, nn
 
 from cyclecast.models.attention import EncoderLayer, scope_of
-
-Size = Annotated[int, Meta(ge=2, le=8192, multiple_of=2)]
-Count = Annotated[int, Meta(ge=1, le=32)]
+from cyclecast.models.layers import Count, Sinusoids, Size
 
 
 class Config(Struct, frozen=True):
@@ -41,17 +39,6 @@ PRESETS = {
 
 def build(config: Config, words: int) -> nn.ModuleDict:
     return nn.ModuleDict({"deeppm": DeepPM(config, words)})
-
-
-class Sinusoids(nn.Module):
-    def __init__(self, width: int) -> None:
-        super().__init__()
-        channel = torch.arange(width)
-        self.register_buffer("frequency", 10_000 ** (-2 * (channel // 2) / width), persistent=False)
-        self.register_buffer("phase", channel % 2 * torch.pi / 2, persistent=False)  # odd ones are cosines
-
-    def forward(self, position: Tensor) -> Tensor:
-        return torch.sin(position.float()[:, None] * self.frequency + self.phase)  # type: ignore[operator]
 
 
 class DeepPM(nn.Module):

@@ -6,18 +6,28 @@ import torch
 from msgspec import Meta, Struct
 from torch import Tensor, nn
 
+from cyclecast.models.layers import Head, Widths
+
 
 class Config(Struct, frozen=True):
     tokenizer: Literal["ithemal", "deeppm"] = "ithemal"
     width: Annotated[int, Meta(ge=2, le=4096)] = 256
     spread: Annotated[float, Meta(gt=0, le=10)] | None = None  # embeddings start within ±this, or ±0.5/width
+    head: Widths = ()
+    logarithmic: bool = False
 
     @property
     def encoding(self) -> str:
         return self.tokenizer
 
 
-PRESETS = {"small": Config(width=64, spread=1.0), "paper": Config(), "extended": Config(width=1280)}
+PRESETS = {
+    "small": Config(width=64, spread=1.0),
+    "paper": Config(),
+    "extended": Config(width=1280),
+    "orxestra-small": Config(width=48, spread=1.0, head=(64,), logarithmic=True),
+    "orxestra-paper": Config(width=512, spread=1.0, head=(128,)),
+}
 
 
 def build(config: Config, words: int) -> nn.ModuleDict:
@@ -49,8 +59,9 @@ class Ithemal(nn.Module):
         spread = config.spread or 0.5 / width
         nn.init.uniform_(self.embedding.weight, -spread, spread)
         self.instruction, self.block = Reader(width), Reader(width)
-        self.head = nn.Linear(width, 1)
+        is_plain = not (config.head or config.logarithmic)
+        self.head = nn.Linear(width, 1) if is_plain else Head(width, config.head, config.logarithmic)
 
     def forward(self, tokens: Tensor, intra_grid: Tensor, inter_grid: Tensor) -> tuple[Tensor]:
         instructions = self.instruction(self.embedding(tokens), intra_grid)
-        return (self.head(self.block(instructions, inter_grid))[:, 0],)
+        return (self.head(self.block(instructions, inter_grid)).flatten(),)

@@ -1,10 +1,21 @@
 """Layers that several architectures share."""
 
+from itertools import pairwise
+from typing import Annotated
+
 import torch
+from msgspec import Meta
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+Size = Annotated[int, Meta(ge=2, le=8192, multiple_of=2)]
+Count = Annotated[int, Meta(ge=1, le=32)]
+Widths = Annotated[tuple[Size, ...], Meta(max_length=8)]
+Context = Annotated[int, Meta(ge=0, le=100)]  # blocks
+Pieces = Annotated[int, Meta(ge=128, le=100_000)]  # the fewest are the reserved ones and the characters
+
 _ROW_MULTIPLE = 128
+_LARGEST_LOGARITHM = 15.0
 
 
 class Linear(nn.Linear):
@@ -16,3 +27,33 @@ class Linear(nn.Linear):
         rows = input.flatten(0, -2).bfloat16()
         padded = F.pad(rows, (0, 0, 0, -len(rows) % _ROW_MULTIPLE))
         return super().forward(padded)[: len(rows)].unflatten(0, input.shape[:-1])
+
+
+class Sinusoids(nn.Module):
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        channel = torch.arange(width)
+        self.register_buffer("frequency", 10_000 ** (-2 * (channel // 2) / width), persistent=False)
+        self.register_buffer("phase", channel % 2 * torch.pi / 2, persistent=False)  # odd ones are cosines
+
+    def forward(self, position: Tensor) -> Tensor:
+        return torch.sin(position.float()[:, None] * self.frequency + self.phase)  # type: ignore[operator]
+
+
+class Head(nn.Module):
+    """Layers with ReLU, and one output. A `logarithmic` one learns the label's logarithm."""
+
+    def __init__(self, inputs: int, widths: tuple[int, ...], logarithmic: bool) -> None:
+        super().__init__()
+        self.logarithmic, sizes = logarithmic, (inputs, *widths)
+        self.hidden = nn.ModuleList(nn.Linear(*shape) for shape in pairwise(sizes))
+        self.output = nn.Linear(sizes[-1], 1)
+        nn.init.constant_(self.output.bias, 1.0)
+
+    def forward(self, state: Tensor) -> Tensor:
+        with torch.autocast(state.device.type, enabled=False):
+            state = state.float()
+            for layer in self.hidden:
+                state = F.relu(layer(state))
+            value = self.output(state)[:, 0]
+            return value.clamp(max=_LARGEST_LOGARITHM).exp() if self.logarithmic else value

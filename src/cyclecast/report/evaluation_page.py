@@ -8,10 +8,10 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from cyclecast.evaluation.judge import Evaluation, Verdict
 from cyclecast.isa import backend
-from cyclecast.labels.kinds import MEANINGS, UNITS
+from cyclecast.labels.kinds import MEANINGS, UNITS, Definition, Quantity
 from cyclecast.report.evaluation import Row, describe_labels, figure_rows
-from cyclecast.report.evaluation_plots import BINS, error_curves, heatmaps
-from cyclecast.training.judging import relative_errors
+from cyclecast.report.evaluation_grids import Grid
+from cyclecast.report.evaluation_plots import BINS, error_boxes, error_curves, heatmaps
 
 _WORST_BLOCKS = 10
 _OPEN_LINES = 6  # of a block's assembly; the rest are folded
@@ -22,6 +22,16 @@ class Section(NamedTuple):
     title: str | None
     evaluation: Evaluation
     rows: list[Row]
+
+
+class Subject(NamedTuple):
+    """The labels that a page is about."""
+
+    summary: str
+    table: str
+    definition: Definition
+    quantity: Quantity
+    source: str | None
 
 
 class _Miss(NamedTuple):
@@ -36,7 +46,7 @@ class _Miss(NamedTuple):
 def _worst(evaluation: Evaluation, verdict: Verdict) -> list[_Miss]:
     """Unpriced blocks are left out: the remarks count them."""
     labelled = evaluation.labelled
-    errors, priced = relative_errors(verdict.predicted, labelled.values), ~np.isnan(verdict.predicted)
+    errors, priced = evaluation.errors(verdict), ~np.isnan(verdict.predicted)
     order = np.argsort(-errors, kind="stable")
     listing = backend(labelled.isa, "listing").listing
     return [
@@ -52,8 +62,21 @@ def _worst(evaluation: Evaluation, verdict: Verdict) -> list[_Miss]:
     ]
 
 
-def sections_page(title: str, sections: Sequence[Section], remarks: Sequence[str] = ()) -> str:
-    """The sections share their labels."""
+def _subject(evaluation: Evaluation) -> Subject:
+    labels = evaluation.labelled
+    return Subject(
+        describe_labels(evaluation), labels.name, labels.definition, labels.quantity, labels.source
+    )
+
+
+def sections_page(
+    title: str,
+    sections: Sequence[Section],
+    remarks: Sequence[str] = (),
+    grids: Sequence[Grid] = (),
+    subject: Subject | None = None,
+) -> str:
+    """The subject is the first section's labels, unless one is given."""
     environment = Environment(
         loader=PackageLoader("cyclecast.report"),
         autoescape=True,
@@ -61,16 +84,18 @@ def sections_page(title: str, sections: Sequence[Section], remarks: Sequence[str
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    labelled = sections[0].evaluation.labelled
+    labels, table, definition, quantity, source = subject or _subject(sections[0].evaluation)
     return environment.get_template("evaluation.html").render(
         title=title,
         sections=sections,
         remarks=remarks,
-        table=labelled.name,
-        labels=describe_labels(sections[0].evaluation),
-        meaning=MEANINGS[labelled.definition],
-        unit=UNITS[labelled.quantity],
-        truth=labelled.source if labelled.source and "mixed" not in labelled.source else "label",
+        grids=grids,
+        table=table,
+        labels=labels,
+        meaning=MEANINGS[definition],
+        unit=UNITS[quantity],
+        truth=source if source and "mixed" not in source else "label",
+        error_boxes=error_boxes,
         heatmaps=heatmaps,
         error_curves=error_curves,
         worst=_worst,

@@ -5,12 +5,15 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from cyclecast.evaluation.drawing import LENGTH_GROUPS
 from cyclecast.evaluation.judge import Evaluation
+from cyclecast.evaluation.metrics import in_groups
 from cyclecast.prediction.predictor import Floats
-from cyclecast.training.judging import relative_errors
 
 BINS = 56
 SHADES = 6
+_PERCENTILES = (5, 25, 50, 75, 95)
+_LEAST_ERROR = 0.01  # cycles, where the logarithmic axis starts
 _LENGTH_EDGES = np.array([1, 2, 3, 4, 5, 6, 8, 10, 14, 20, 30, 50, 70, 100, 150, 200, 400, 1000, 10_000])
 
 Tick = tuple[float, str]
@@ -42,6 +45,20 @@ class Curves(NamedTuple):
     lines: list[tuple[str, list[Point]]]
 
 
+class Box(NamedTuple):
+    verdict: int
+    x: float
+    levels: list[float]  # the places of _PERCENTILES
+    caption: str
+
+
+class Boxes(NamedTuple):
+    x_ticks: list[Tick]
+    y_ticks: list[Tick]
+    width: float  # of a box
+    boxes: list[Box]
+
+
 def _place(values: Floats | float, low: float, high: float) -> Floats:
     return np.log(np.clip(values, low, high) / low) / np.log(high / low)
 
@@ -57,7 +74,7 @@ def _log_ticks(low: float, high: float, most: int) -> list[Tick]:
 
 def heatmaps(evaluation: Evaluation) -> Heatmaps:
     """Logarithmic, with the prediction on x. One outside the labels' range lands on the edge."""
-    labels = evaluation.labelled.values
+    labels = evaluation.labelled.values.clip(evaluation.labelled.floor / 4)
     low, high = float(labels.min()) / 1.6, float(labels.max()) * 1.6
     grids = []
     for verdict in evaluation.verdicts:
@@ -82,7 +99,7 @@ def error_curves(evaluation: Evaluation) -> Curves:
     lengths = evaluation.lengths
     group = np.searchsorted(_LENGTH_EDGES, lengths, side="right")
     groups = [group == number for number in np.unique(group)]
-    errors = [relative_errors(v.predicted, evaluation.labelled.values) for v in evaluation.verdicts]
+    errors = list(map(evaluation.errors, evaluation.verdicts))
     means = np.array([[each[chosen].mean() for chosen in groups] for each in errors])
     unit = 10.0 ** np.floor(np.log10(max(means.max(), 1e-3) / 6))
     step = next(unit * multiple for multiple in (1, 2, 5, 10) if means.max() <= 6 * unit * multiple)
@@ -102,3 +119,28 @@ def error_curves(evaluation: Evaluation) -> Curves:
             for v, row in zip(evaluation.verdicts, means, strict=True)
         ],
     )
+
+
+def error_boxes(evaluation: Evaluation) -> Boxes:
+    """Absolute error in the ORXESTRA paper's groups of lengths, on a logarithmic axis."""
+    verdicts, labels = evaluation.verdicts, evaluation.labelled.values
+    errors = [np.abs(np.nan_to_num(verdict.predicted) - labels) for verdict in verdicts]
+    groups = [in_groups(each, evaluation.lengths, LENGTH_GROUPS) for each in errors]
+    levels = np.array([[np.percentile(values, _PERCENTILES) for values in each.values()] for each in groups])
+    low, high = _LEAST_ERROR, max(1.0, 1.5 * float(levels.max()))
+    span = 1 / len(groups[0])
+    step = 0.84 * span / len(verdicts)
+    boxes = [
+        Box(
+            index,
+            (place + 0.08) * span + (index + 0.5) * step,
+            _place(levels[index, place], low, high).tolist(),
+            f"{verdict.name}: median {levels[index, place, 2]:.3g} cycles on {name} instructions",
+        )
+        for index, verdict in enumerate(verdicts)
+        for place, name in enumerate(groups[0])
+    ]
+    ticks = [
+        ((i + 0.5) * span, f"{name} ({len(each):,})") for i, (name, each) in enumerate(groups[0].items())
+    ]
+    return Boxes(ticks, _log_ticks(low, high, 8), min(0.75 * step, 0.03), boxes)

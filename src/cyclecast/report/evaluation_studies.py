@@ -1,9 +1,9 @@
 """The results of `reproduce`, as JSON, a Markdown summary and a page."""
 
-import re
 from collections.abc import Sequence
 
-from cyclecast.evaluation.experiments import Setup, Study
+from cyclecast.evaluation.experiments import Study
+from cyclecast.evaluation.runs import Setup
 from cyclecast.report.evaluation import (
     SCHEMA,
     Row,
@@ -12,8 +12,8 @@ from cyclecast.report.evaluation import (
     figure_rows,
     json_text,
 )
+from cyclecast.report.evaluation_grids import markdown_table, plain
 from cyclecast.report.evaluation_page import Section, sections_page
-from cyclecast.text import printable
 
 _TITLE = "The DeepPM paper's experiments"
 _ONLY_ON_THE_PAGE = ("mae", "pearson", "interval_coverage", "interval_width")
@@ -31,7 +31,7 @@ def study_reports(studies: Sequence[Study], setup: Setup, remarks: Sequence[str]
         },
     }
     sections = [Section(study.title, study.evaluation, _rows(study)) for study in studies]
-    remarks = [_describe_setup(setup), *remarks]
+    remarks = [describe_setup(setup), *remarks]
     return {
         "results.json": json_text(record),
         "summary.md": _summary(sections, remarks),
@@ -39,7 +39,7 @@ def study_reports(studies: Sequence[Study], setup: Setup, remarks: Sequence[str]
     }
 
 
-def _describe_setup(setup: Setup) -> str:
+def describe_setup(setup: Setup) -> str:
     limits = [
         f"{limit:g} {unit}" for limit, unit in ((setup.minutes, "minutes"), (setup.epochs, "epochs")) if limit
     ]
@@ -57,20 +57,15 @@ def _rows(study: Study) -> list[Row]:
     ]
 
 
-def _plain(text: str) -> str:
-    """Names come from the user's tables, and must not become markup."""
-    return re.sub(r"[\\`*<>\[\]|&]", r"\\\g<0>", printable(text))
-
-
 def _summary(sections: Sequence[Section], remarks: Sequence[str]) -> str:
-    lines = [f"# {_TITLE}", "", f"Judged on {_plain(describe_labels(sections[0].evaluation))}.", ""]
-    lines += [f"- {_plain(remark)}" for remark in remarks]
+    lines = [f"# {_TITLE}", "", f"Judged on {plain(describe_labels(sections[0].evaluation))}.", ""]
+    lines += [f"- {plain(remark)}" for remark in remarks]
     for title, evaluation, every_row in sections:
         rows = [row for row in every_row if row.key not in _ONLY_ON_THE_PAGE]
-        table = [["model", *(row.title.strip() for row in rows)], ["---", *["---:"] * len(rows)]]
+        table = [["model", *(row.title.strip() for row in rows)]]
         names = [verdict.name for verdict in evaluation.verdicts]
         table += map(list, zip(names, *(row.cells for row in rows), strict=True))
-        lines += ["", f"## {title}", "", *(f"| {' | '.join(cells)} |" for cells in table)]
+        lines += ["", f"## {title}", "", *markdown_table(table)]
         if notes := evaluation.remarks():
-            lines += ["", *(f"- {_plain(remark)}" for remark in notes)]
+            lines += ["", *(f"- {plain(remark)}" for remark in notes)]
     return "\n".join(lines) + "\n"

@@ -1,6 +1,7 @@
 """What to tell users about models."""
 
 from collections.abc import Sequence
+from pathlib import Path
 from textwrap import wrap
 
 from cyclecast.labels.kinds import Definition, Quantity
@@ -10,6 +11,7 @@ from cyclecast.targets.card import LENGTH_GROUPS, Network
 from cyclecast.targets.folder import Model
 from cyclecast.targets.lookup import BUNDLED
 from cyclecast.text import counted, printable
+from cyclecast.training.pretrained import PretrainedCard
 
 
 def describe_error(network: Network) -> str:
@@ -49,6 +51,19 @@ def describe_training(model: Model, quantity: Quantity, definition: Definition) 
     ]
     if not network.intervals:
         lines.append("too few blocks were held out to calibrate intervals, so predictions will have none")
+    return "\n".join(map(printable, lines))
+
+
+def describe_pretraining(folder: Path, card: PretrainedCard) -> str:
+    training = card.training
+    lines = [
+        f"{folder}: {card.architecture} ({card.preset}) encoder for {card.isa}, with {card.pieces:,} pieces",
+        f"{counted(training.blocks, 'block')}, {training.epochs:g} epochs in {training.minutes:g} minutes",
+        f"held-out perplexity {card.perplexity:.2f} over {counted(card.hidden_tokens, 'hidden token')}; "
+        f"guessing by frequency gives {card.unigram_perplexity:.2f}"
+        if card.perplexity
+        else "its perplexity is unknown, as too little code was held out",
+    ]
     return "\n".join(map(printable, lines))
 
 

@@ -24,6 +24,7 @@ class Training(Struct, frozen=True, omit_defaults=True):
     minutes: float
     credit: str | None = None
     base: str | None = None  # the CPU of the model that this one was fine-tuned from
+    pretrained_perplexity: float | None = None  # of the encoder that it started from
 
 
 class GroupError(Struct, frozen=True):
@@ -99,8 +100,9 @@ class Card(Struct, frozen=True, kw_only=True):
         return next((n for n in self.networks if (n.quantity, n.definition) == (quantity, definition)), None)
 
 
-class Words(Struct, frozen=True):
+class Words(Struct, frozen=True, omit_defaults=True):
     """The vocabulary file."""
 
     words: list[str]  # in the order of the embedding's rows
     forms: list[str]  # every instruction form that the training blocks held
+    tokenizer: bytes = b""  # the SentencePiece model, where the words are its pieces

@@ -1,25 +1,46 @@
 """What held-out blocks say about a network: its error, and how wide its intervals must be."""
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 from numpy.typing import NDArray
 
-from cyclecast.prediction.predictor import Costs, Floats
+from cyclecast.errors import CyclecastError
+from cyclecast.labels.labelled import Labelled
+from cyclecast.labels.pairs import own_paths
+from cyclecast.labels.traces import Traces
+from cyclecast.prediction.context import context_predictor
+from cyclecast.prediction.predictor import Costs, Floats, Predictor
 from cyclecast.targets.card import LENGTH_GROUPS, LONG, GroupError, HeldOut, Interval
+from cyclecast.targets.folder import Model
 
 COVERAGE = 0.9
 _INTERVAL_GROUPS = (1, 5, LONG)
 _FEWEST_IN_GROUP = 200
 
 
-def relative_errors(predicted: Floats, labels: Floats) -> Floats:
-    """A block that got no prediction counts as 100% wrong."""
-    return np.nan_to_num(np.abs(predicted - labels) / labels, nan=1.0)
+def check_isa(reader: str, isa: str, labels: Labelled | Traces) -> None:
+    if isa != labels.isa:
+        raise CyclecastError(f"{reader} reads {isa}, but {labels.name} holds {labels.isa}")
 
 
-def held_out_error(costs: Costs, labels: Floats, split: str) -> HeldOut:
-    errors, is_long = relative_errors(costs.value, labels), costs.lengths >= LONG
+def pricer(model: Model, like: Labelled) -> Callable[[Labelled], Costs]:
+    """Prices labels of this kind with the model's network for them."""
+    if like.paths is None:
+        predictor = Predictor(model, like.quantity, like.definition)
+        return lambda labelled: predictor(labelled.codes)
+    in_context = context_predictor(model)
+    return lambda labelled: in_context(*own_paths(labelled))
+
+
+def relative_errors(predicted: Floats, labels: Floats, floor: float = 0.0) -> Floats:
+    """As a share of the label, or of `floor` if that is more. No prediction counts as 100% wrong."""
+    return np.nan_to_num(np.abs(predicted - labels) / np.maximum(labels, floor), nan=1.0)
+
+
+def held_out_error(costs: Costs, labels: Floats, split: str, floor: float = 0.0) -> HeldOut:
+    errors, is_long = relative_errors(costs.value, labels, floor), costs.lengths >= LONG
     groups = [
         GroupError(name, int(chosen.sum()), round(float(errors[chosen].mean()), 5))
         for name, chosen in zip(LENGTH_GROUPS, (~is_long, is_long), strict=True)
@@ -30,7 +51,8 @@ def held_out_error(costs: Costs, labels: Floats, split: str) -> HeldOut:
 
 def calibrate_intervals(costs: Costs, labels: Floats) -> list[Interval]:
     """Split conformal prediction on log(label / prediction) ÷ doubt, for each group of lengths."""
-    scores = np.log(labels / costs.value) / costs.doubt
+    with np.errstate(divide="ignore", invalid="ignore"):  # no such interval holds a label of 0
+        scores = np.log(labels / costs.value) / costs.doubt
     is_scored = np.isfinite(scores)
     intervals = []
     for shortest, longest in zip(_INTERVAL_GROUPS, (*_INTERVAL_GROUPS[1:], math.inf), strict=True):

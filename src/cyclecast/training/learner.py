@@ -44,7 +44,7 @@ def load_learner(
     """
     preset, config = configure(stored.architecture, stored.preset, stored.config)
     encoding, words = encoding_named(config.encoding), model.words(stored)
-    vocabulary = Vocabulary(words.words, encoding.UNKNOWN)
+    vocabulary = Vocabulary(words.words, encoding.UNKNOWN, words.tokenizer)
     if new_blocks is not None and not adapters:
         vocabulary.extend(encoding.words(new_blocks))
     network = architecture(stored.architecture).build(config, len(vocabulary))

@@ -13,7 +13,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from cyclecast.encode.encoding import Encoding, cut_batches
+from cyclecast.encode.encoding import Encoded, cut_batches
 from cyclecast.errors import CyclecastError
 from cyclecast.files import replacing
 from cyclecast.isa.blocks import Integers
@@ -27,7 +27,7 @@ CHECKPOINT_SECONDS = 30.0
 
 
 class Examples(NamedTuple):
-    encoded: Encoding
+    encoded: Encoded
     labels: NDArray[np.float32]  # in the network's units
 
 
@@ -101,7 +101,7 @@ class Trainer:
             self.network.load_state_dict(progress.best_weights)
         return progress
 
-    def _steps(self, encoded: Encoding) -> list[Integers]:
+    def _steps(self, encoded: Encoded) -> list[Integers]:
         """This epoch's blocks, step by step. They depend on the seed and epoch alone, so a run resumes."""
         random = np.random.default_rng([self.seed, self.progress.epoch])
         order = random.permutation(len(encoded.sizes))
@@ -112,7 +112,7 @@ class Trainer:
         batches = cut_batches(encoded, order, self.recipe.batch_size)
         return [batches[index] for index in random.permutation(len(batches))]
 
-    def _rarity(self, encoded: Encoding, blocks: Integers) -> NDArray[np.float32]:
+    def _rarity(self, encoded: Encoded, blocks: Integers) -> NDArray[np.float32]:
         """In one epoch out of how many each block is drawn."""
         return np.maximum(1, encoded.sizes[blocks] / self.recipe.thins_above).astype(np.float32)
 
@@ -128,7 +128,7 @@ class Trainer:
                 # Dividing by the usual count, not this step's, gives every block the same weight.
                 rarity = torch.as_tensor(self._rarity(examples.encoded, batch), device=self.team.device)
                 (self.recipe.loss(outputs, labels) @ rarity / usual_blocks).backward()
-                error += float((outputs["value"].detach() / labels - 1).abs().clamp(max=1).sum())
+                error += float(self.recipe.error(outputs, labels).detach().clamp(max=1).sum())
         return error
 
     def _update(self, rate_factor: float) -> None:
@@ -144,8 +144,9 @@ class Trainer:
         self.network.eval()
         error, everything = 0.0, np.arange(len(validation.labels))
         for batch in cut_batches(validation.encoded, everything, self.recipe.batch_size):
-            values = run_network(self.network, validation.encoded.batch(batch))["value"].numpy(force=True)
-            error += float(np.abs(values / validation.labels[batch] - 1).sum()) / len(everything)
+            outputs = run_network(self.network, validation.encoded.batch(batch))
+            labels = torch.as_tensor(validation.labels[batch], device=self.team.device)
+            error += float(self.recipe.error(outputs, labels).sum()) / len(everything)
         if error < self.progress.best_error:
             self.progress.best_error, self.progress.best_weights = error, deepcopy(self.network.state_dict())
 

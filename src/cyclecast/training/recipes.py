@@ -7,6 +7,8 @@ from typing import Literal
 
 from torch import Tensor
 
+from cyclecast.labels.labelled import CONTEXT_FLOOR
+
 Outputs = dict[str, Tensor]
 
 _LEAST_ADAPTER_RATE = 1e-4
@@ -14,6 +16,17 @@ _LEAST_ADAPTER_RATE = 1e-4
 
 def relative_loss(outputs: Outputs, labels: Tensor) -> Tensor:
     return (outputs["value"] - labels).abs() / (labels + 1e-5)
+
+
+def floored_loss(outputs: Outputs, labels: Tensor) -> Tensor:
+    """MAPE, for labels in context."""
+    return (outputs["value"] - labels).abs() / labels.clamp(min=CONTEXT_FLOOR)
+
+
+def symmetric_loss(outputs: Outputs, labels: Tensor) -> Tensor:
+    """sMAPE, with the same floor."""
+    value = outputs["value"]
+    return (value - labels).abs() / ((value.abs() + labels) / 2).clamp(min=CONTEXT_FLOOR)
 
 
 def bounds_loss(outputs: Outputs, labels: Tensor) -> Tensor:
@@ -26,6 +39,10 @@ def bounds_loss(outputs: Outputs, labels: Tensor) -> Tensor:
 
 def warm_then_decay(progress: float, epoch: int) -> float:
     return min(0.01 + progress / 0.02, 1 - progress)
+
+
+def constant(progress: float, epoch: int) -> float:
+    return 1.0
 
 
 def warm_for_five_epochs(progress: float, epoch: int) -> float:
@@ -50,12 +67,16 @@ class Recipe:
     weight_decay: float = 0.0
     halves: bool = False  # uses bfloat16 on hardware that has it
     keeps_best_epoch: bool = False  # by validation error; a rate that decays to zero needs no such choice
+    error: Callable[[Outputs, Tensor], Tensor] = relative_loss  # what the progress bar and that choice go by
 
 
 _DEEPPM_PAPER = Recipe(
     "adam", 1e-5, 30, warm_for_five_epochs, batch_size=512, step_blocks=4, clip=0.2, keeps_best_epoch=True
 )
 _ITHEMAL_PAPER = replace(_DEEPPM_PAPER, optimizer="sgd", learning_rate=0.5, schedule=shrink_after_two_epochs)
+# The ORXESTRA paper gives each model's optimiser, rate and loss, and nothing else.
+_ORXESTRA_PAPER = Recipe("adam", 1e-4, 30, constant, batch_size=4096, step_blocks=32, keeps_best_epoch=True)
+_ORXESTRA_SMALL = Recipe("muon", 6e-3, 10, batch_size=4096, weight_decay=0.05)
 
 RECIPES: dict[tuple[str, str], Recipe] = {
     ("bounds", "standard"): Recipe(
@@ -67,7 +88,39 @@ RECIPES: dict[tuple[str, str], Recipe] = {
     ("ithemal", "small"): Recipe("muon", 1e-2, 10, thins_above=80, weight_decay=0.03),
     ("ithemal", "paper"): _ITHEMAL_PAPER,
     ("ithemal", "extended"): _ITHEMAL_PAPER,
+    ("ithemal", "orxestra-small"): _ORXESTRA_SMALL,
+    ("ithemal", "orxestra-paper"): replace(_ORXESTRA_PAPER, optimizer="sgd", learning_rate=1e-3),
+    ("mlp", "small"): replace(_ORXESTRA_SMALL, batch_size=2048),
+    ("mlp", "paper"): replace(_ORXESTRA_PAPER, learning_rate=1e-3),
+    ("catreen", "small"): replace(_ORXESTRA_SMALL, loss=symmetric_loss),
+    ("catreen", "paper"): replace(_ORXESTRA_PAPER, loss=symmetric_loss),
+    ("palmtree", "small"): _ORXESTRA_SMALL,
+    ("palmtree", "paper"): _ORXESTRA_PAPER,
+    ("orxestra", "small"): _ORXESTRA_SMALL,
+    ("orxestra", "paper"): _ORXESTRA_PAPER,
 }
+
+
+def _guessing(recipe: Recipe) -> Recipe:
+    return replace(
+        recipe,
+        loss=lambda outputs, usual_count: outputs["value"] / usual_count,
+        error=lambda outputs, _: outputs["missed"],
+        keeps_best_epoch=False,
+    )
+
+
+PRETRAINING = {
+    "small": _guessing(_ORXESTRA_SMALL),
+    "paper": _guessing(replace(_ORXESTRA_PAPER, schedule=warm_then_decay, step_blocks=None, batch_size=8192)),
+}
+
+
+def in_context(recipe: Recipe) -> Recipe:
+    """For labels that may be 0."""
+    return replace(
+        recipe, loss=floored_loss if recipe.loss is relative_loss else recipe.loss, error=floored_loss
+    )
 
 
 def finetuning(recipe: Recipe, adapters: bool) -> Recipe:

@@ -9,11 +9,10 @@ import msgspec
 from cyclecast.encode.encoding import Batch
 from cyclecast.labels.splits import Split
 from cyclecast.models.adapters import is_adapter
-from cyclecast.prediction.predictor import Predictor
 from cyclecast.targets.card import Card, Words
 from cyclecast.targets.folder import file_name, save_model
 from cyclecast.training.export import export_graphs, export_weights
-from cyclecast.training.judging import calibrate_intervals, held_out_error
+from cyclecast.training.judging import calibrate_intervals, held_out_error, pricer
 from cyclecast.training.learner import Learner
 
 
@@ -28,10 +27,9 @@ def pack(learner: Learner, example: Batch, stem: str) -> tuple[dict[str, bytes],
 
     weights = dict(learner.network.named_parameters())
     adapters = {name: weights.pop(name) for name in list(weights) if is_adapter(name)}
+    words = Words(learner.vocabulary.words, sorted(learner.forms), learner.vocabulary.tokenizer)
     return files, {
-        "vocabulary": add(
-            "json", msgspec.json.encode(Words(learner.vocabulary.words, sorted(learner.forms)))
-        ),
+        "vocabulary": add("json", msgspec.json.encode(words)),
         "weights": add("safetensors", export_weights(weights)),
         "adapters": add("adapters.safetensors", export_weights(adapters)) if adapters else None,
         "graphs": [add("onnx", graph) for graph in export_graphs(learner.network, example)],
@@ -42,9 +40,11 @@ def judged(card: Card, files: dict[str, bytes], validation: Split, test: Split |
     """The card with intervals and held-out error, found by running the files just as users will."""
     (network,) = card.networks
     with tempfile.TemporaryDirectory() as scratch:
-        predictor = Predictor(save_model(Path(scratch), card, files), network.quantity, network.definition)
-    intervals = calibrate_intervals(predictor(validation.held_out.codes), validation.held_out.values)
+        price = pricer(save_model(Path(scratch), card, files), validation.held_out)
+    costs = price(validation.held_out)
+    intervals = calibrate_intervals(costs, validation.held_out.values)
     _, judges, method = test or validation
-    held_out = held_out_error(predictor(judges.codes), judges.values, method) if len(judges) else None
+    costs = price(judges) if test else costs
+    held_out = held_out_error(costs, judges.values, method, judges.floor) if len(judges) else None
     network = msgspec.structs.replace(network, intervals=intervals, held_out=held_out)
     return msgspec.structs.replace(card, networks=[network])

@@ -5,31 +5,34 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from hashlib import sha256
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
 import torch
+from torch import nn
 
 from cyclecast.encode.encoding import encoding_named
 from cyclecast.errors import CyclecastError
 from cyclecast.isa import backend
 from cyclecast.isa.blocks import Blocks
-from cyclecast.labels.kinds import UNSTATED
+from cyclecast.labels.kinds import IN_CONTEXT, UNSTATED
 from cyclecast.labels.labelled import Labelled
 from cyclecast.labels.splits import Split, hold_out
-from cyclecast.models.architectures import configure
+from cyclecast.models.architectures import ARCHITECTURES, TRACE_ARCHITECTURES, configure
 from cyclecast.progress import note
 from cyclecast.targets.card import FORMAT_VERSION, Card, Network, Training
 from cyclecast.targets.folder import Model, existing_card, save_model
 from cyclecast.text import counted
-from cyclecast.training.learner import load_learner, new_learner
-from cyclecast.training.loop import Budget, Examples, Trainer
-from cyclecast.training.recipes import RECIPES, finetuning
+from cyclecast.training.judging import check_isa
+from cyclecast.training.learner import Learner, load_learner, new_learner
+from cyclecast.training.loop import Budget, Examples, Progress, Trainer
+from cyclecast.training.pretrained import Pretrained
+from cyclecast.training.recipes import RECIPES, Recipe, finetuning
 from cyclecast.training.saving import judged, pack
 from cyclecast.training.team import join_team
 
-_UNNAMED = "unnamed"
+UNNAMED = "unnamed"
 
 
 @dataclass(frozen=True)
@@ -47,70 +50,88 @@ class Plan:
     seed: int = 0
     held_out_programs: Sequence[str] = ()
     credit: str | None = None  # for the data, kept in the card
+    pretrained: Pretrained | None = None  # the tokenizer and encoder to start from
+    most_examples: int | None = None  # of the pairs that traces give
 
 
 def train(labelled: Labelled, plan: Plan, folder: Path) -> Model | None:
     """Train a network and put it in `folder`. Under torchrun only the first process gets the model back."""
-    cpu, source = labelled.cpu or _UNNAMED, labelled.source or UNSTATED
-    existing_card(folder, cpu, labelled.isa)
+    existing_card(folder, labelled.cpu or UNNAMED, labelled.isa)
     base = _base_network(plan.base, labelled) if plan.base else None
     if base:
         plan = replace(plan, architecture=base.architecture, preset=base.preset, settings=base.config)
-    name = plan.architecture
-    preset, config = configure(name, plan.preset, plan.settings)
+    if plan.architecture in set(TRACE_ARCHITECTURES) - set(ARCHITECTURES):
+        raise CyclecastError(f"{plan.architecture} learns from traces, which 'cyclecast trace' makes")
+    preset, config = configure(plan.architecture, plan.preset, plan.settings)
     encoding = encoding_named(config.encoding)
-    training, validation, test = _split(_usable(labelled.merged(), encoding.LONGEST), plan)
+    training, validation, test = _split(usable(labelled.merged(), encoding.LONGEST), plan)
     blocks = training.decoded()
     scale = _label_scale(training, blocks)
 
     torch.manual_seed(plan.seed)
-    recipe = RECIPES[name, preset]
+    recipe = RECIPES[plan.architecture, preset]
     if plan.base and base:
         learner = load_learner(plan.base, base, blocks, plan.adapters)
-        recipe = finetuning(recipe, plan.adapters)
     else:
-        learner = new_learner(name, preset, plan.settings, blocks)
-    if plan.base and plan.base.card.cpu != cpu:
-        learner.forms.clear()  # another CPU's labels do not count as having seen an instruction
-    learner.forms |= {blocks.instructions[index].form for index in np.unique(blocks.instruction).tolist()}
-    recipe = replace(recipe, learning_rate=plan.learning_rate or recipe.learning_rate)
-    budget = Budget(plan.epochs or (math.inf if plan.minutes else recipe.epochs), plan.minutes or math.inf)
+        learner = new_learner(plan.architecture, preset, plan.settings, blocks)
 
     def examples(labels: Labelled, blocks: Blocks) -> Examples:
         return Examples(encoding(blocks, learner.vocabulary), (labels.values / scale).astype(np.float32))
 
-    to_learn, to_choose_by = examples(training, blocks), None
+    to_choose_by = None
     if recipe.keeps_best_epoch and len(validation.held_out):
         to_choose_by = examples(validation.held_out, validation.held_out.decoded())
+    course = Course(training, blocks, examples(training, blocks), to_choose_by, validation, test, scale)
+    return fit_and_save(learner, recipe, course, plan, base, folder)
+
+
+class Course(NamedTuple):
+    """What a network learns from and is judged on."""
+
+    training: Labelled
+    blocks: Blocks  # its codes, decoded
+    to_learn: Examples
+    to_choose_by: Examples | None
+    validation: Split[Labelled]
+    test: Split[Labelled] | None
+    scale: float = 1.0
+
+
+def fit_and_save(
+    learner: Learner, recipe: Recipe, course: Course, plan: Plan, base: Network | None, folder: Path
+) -> Model | None:
+    training, blocks, to_learn, to_choose_by, validation, test, scale = course
+    cpu, config = training.cpu or UNNAMED, learner.config
+    if plan.base and plan.base.card.cpu != cpu:
+        learner.forms.clear()  # another CPU's labels do not count as having seen an instruction
+    learner.forms |= {blocks.instructions[index].form for index in np.unique(blocks.instruction).tolist()}
+    recipe = finetuning(recipe, plan.adapters) if base else recipe
     checkpoint = folder / f"checkpoint-{_fingerprint(training, config, base, plan)}.pt"
-    with join_team() as team:
-        if team.leads:
-            folder.mkdir(parents=True, exist_ok=True)
-            if unsaid := [option for option in ("cpu", "source") if getattr(labelled, option) is None]:
-                options = " and ".join(f"--{option}" for option in unsaid)
-                note(f"the table does not name its {' or '.join(unsaid)}; give {options} for the card")
-            held_out = f"holding out {len(validation.held_out):,}, {validation.method}"
-            note(f"training on {counted(len(training), 'block')}; {held_out}")
-        trainer = Trainer(learner.network, recipe, team, plan.seed, checkpoint)
-        progress = trainer.fit(to_learn, to_choose_by, budget)
-    if not team.leads:
+    remarks = []
+    if unsaid := [option for option in ("cpu", "source") if getattr(training, option) is None]:
+        options = " and ".join(f"--{option}" for option in unsaid)
+        remarks.append(f"the table does not name its {' or '.join(unsaid)}; give {options} for the card")
+    held_out = f"holding out {len(validation.held_out):,}, {validation.method}"
+    remarks.append(f"training on {counted(len(training), 'block')}; {held_out}")
+    progress = fit(learner.network, recipe, (to_learn, to_choose_by), plan, checkpoint, remarks)
+    if progress is None:
         return None
 
     example = to_learn.encoded.batch(np.argsort(to_learn.encoded.sizes)[[0, len(training) // 2, -1]])
-    files, names = pack(learner, example, f"{labelled.quantity}-{labelled.definition}")
+    files, names = pack(learner, example, f"{training.quantity}-{training.definition}")
     network = Network(
-        quantity=labelled.quantity,
-        definition=labelled.definition,
-        label_source=source,
-        architecture=name,
-        preset=preset,
+        quantity=training.quantity,
+        definition=training.definition,
+        label_source=training.source or UNSTATED,
+        architecture=learner.architecture,
+        preset=learner.preset,
         config=msgspec.structs.asdict(config),
         encoding=config.encoding,
         parameters=sum(parameter.numel() for parameter in learner.network.parameters()),
         scale=scale,
-        least=float(training.values.min()),
+        least=float(min(training.values[training.values > 0], default=training.floor)),
         training=Training(
-            tables=[Path(table).name for table in labelled.name.split(", ")],
+            tables=[Path(table).name for table in training.name.split(", ")],
             blocks=len(training),
             programs=len(set(training.programs.tolist()) - {""}),
             seed=plan.seed,
@@ -118,29 +139,49 @@ def train(labelled: Labelled, plan: Plan, folder: Path) -> Model | None:
             minutes=round(progress.seconds / 60, 2),
             credit=plan.credit or (base.training.credit if base else None),
             base=plan.base.card.cpu if plan.base else None,
+            pretrained_perplexity=plan.pretrained.card.perplexity if plan.pretrained else None,
         ),
         **names,
     )
-    extensions = backend(labelled.isa, "cpus").extensions(cpu)
-    card = Card(format=FORMAT_VERSION, cpu=cpu, isa=labelled.isa, extensions=extensions, networks=[network])
+    extensions = backend(training.isa, "cpus").extensions(cpu)
+    card = Card(format=FORMAT_VERSION, cpu=cpu, isa=training.isa, extensions=extensions, networks=[network])
     model = save_model(folder, judged(card, files, validation, test), files)
     checkpoint.unlink(missing_ok=True)
     return model
 
 
+def fit(
+    network: nn.ModuleDict,
+    recipe: Recipe,
+    examples: tuple[Examples, Examples | None],
+    plan: Plan,
+    checkpoint: Path,
+    remarks: Sequence[str],
+) -> Progress | None:
+    """Run the training loop within the plan's budget. Only the first process gets its progress back."""
+    recipe = replace(recipe, learning_rate=plan.learning_rate or recipe.learning_rate)
+    budget = Budget(plan.epochs or (math.inf if plan.minutes else recipe.epochs), plan.minutes or math.inf)
+    with join_team() as team:
+        if team.leads:
+            checkpoint.parent.mkdir(parents=True, exist_ok=True)
+            for remark in remarks:
+                note(remark)
+        progress = Trainer(network, recipe, team, plan.seed, checkpoint).fit(*examples, budget)
+    return progress if team.leads else None
+
+
 def _base_network(base: Model, labelled: Labelled) -> Network:
     """The base's network that is nearest to these labels."""
-    if base.card.isa != labelled.isa:
+    check_isa("the base model", base.card.isa, labelled)
+    networks = [network for network in base.card.networks if network.definition != IN_CONTEXT]
+    if not networks:
         raise CyclecastError(
-            f"the base model reads {base.card.isa}, but {labelled.name} holds {labelled.isa}"
+            f"the base model prices blocks in context, but {labelled.name} is no trace table"
         )
-    return max(
-        base.card.networks,
-        key=lambda n: (n.quantity == labelled.quantity, n.definition == labelled.definition),
-    )
+    return max(networks, key=lambda n: (n.quantity == labelled.quantity, n.definition == labelled.definition))
 
 
-def _usable(labelled: Labelled, longest: int | None) -> Labelled:
+def usable(labelled: Labelled, longest: int | None) -> Labelled:
     blocks = labelled.decoded()
     reasons = (
         dict.fromkeys(np.flatnonzero(blocks.lengths == 0).tolist(), "it is only a branch") | blocks.faults

@@ -1,0 +1,43 @@
+"""cyclecast pretrain"""
+
+import argparse
+from pathlib import Path
+
+from cyclecast.cli.options import whole_number
+from cyclecast.cli.train import add_plan_options, add_size_options, plan_fields
+from cyclecast.isa import canonical_isa
+from cyclecast.report.models import describe_pretraining
+from cyclecast.training.listings import read_listings
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "paths", metavar="PATH", type=Path, nargs="+", help="binaries, folders to search for them, or tables"
+    )
+    parser.add_argument(
+        "--arch", choices=("orxestra", "palmtree"), default="orxestra", help="default: orxestra"
+    )
+    add_size_options(parser)
+    parser.add_argument("--no-addresses", action="store_true", help="drop the addresses from the text")
+    parser.add_argument("--isa", help="skip files of any other instruction set (default: the first file's)")
+    parser.add_argument(
+        "--blocks",
+        metavar="N",
+        type=whole_number,
+        default=500_000,
+        help="stop reading files at this many blocks (%(default)s)",
+    )
+    add_plan_options(parser)
+
+
+def run(arguments: argparse.Namespace) -> None:
+    listings = read_listings(
+        arguments.paths, arguments.isa and canonical_isa(arguments.isa), arguments.blocks
+    )
+    from cyclecast.training.pretrain import pretrain
+    from cyclecast.training.train import Plan
+
+    settings = dict(arguments.set) | ({"addresses": False} if arguments.no_addresses else {})
+    plan = Plan(arguments.arch, settings=settings, most_examples=arguments.blocks, **plan_fields(arguments))
+    if pretrained := pretrain(listings, plan, arguments.output):
+        print(describe_pretraining(arguments.output, pretrained.card))

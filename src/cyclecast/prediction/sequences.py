@@ -1,0 +1,66 @@
+"""Pricing executed blocks with a network that reads a fixed number of the blocks before each."""
+
+import numpy as np
+
+from cyclecast.encode.encoding import cut_batches
+from cyclecast.encode.vocabulary import Vocabulary
+from cyclecast.encode.windows import encode_windows, windows_of
+from cyclecast.isa.blocks import Integers
+from cyclecast.isa.paths import BlockPaths
+from cyclecast.labels.kinds import IN_CONTEXT, Quantity
+from cyclecast.labels.pairs import context_keys
+from cyclecast.prediction.predictor import Costs, Predictor
+from cyclecast.targets.folder import Model
+
+_BATCH_SIZE = 2048
+
+
+class SequencePredictor(Predictor):
+    """For ORXESTRA and its baselines, which ignore a path's events."""
+
+    def __init__(self, model: Model, quantity: Quantity = "cycles") -> None:
+        super().__init__(model, quantity, IN_CONTEXT)
+        words = model.words(self.network)
+        self._vocabulary = Vocabulary(words.words, self._encoding.UNKNOWN, words.tokenizer)
+
+    def __call__(self, paths: BlockPaths, steps: Integers) -> Costs:  # type: ignore[override]
+        """One entry for each of these steps. Those that the network cannot tell apart are run once."""
+        keys = context_keys(paths, steps, self.network.config.get("context", 0))
+        _, firsts, place = np.unique(keys, return_index=True, return_inverse=True)
+        costs = self._price(paths, steps[firsts])
+        arrays = costs.value, costs.low, costs.high, costs.doubt, costs.instructions, costs.lengths
+        spread = Costs(*(array[place] for array in arrays))  # type: ignore[arg-type]
+        for entry in np.flatnonzero(np.isin(place, [*costs.unpriced, *costs.unseen, *costs.raised])).tolist():
+            window = int(place[entry])
+            if window in costs.unpriced:
+                spread.unpriced[entry] = costs.unpriced[window]
+            if window in costs.unseen:
+                spread.unseen[entry] = costs.unseen[window]
+            if window in costs.raised:
+                spread.raised.add(entry)
+        return spread
+
+    def _price(self, paths: BlockPaths, steps: Integers) -> Costs:
+        network = self.network
+        windows = windows_of(paths, steps, network.config, self.card.isa)
+        blocks, targets = windows.blocks, windows.targets
+        value, low, high, doubt = np.full((4, len(steps)), np.nan)
+        costs = Costs(value, low, high, doubt, blocks.counts[targets], blocks.lengths[targets])
+        if not len(steps):
+            return costs
+        encoded, fits = encode_windows(network.encoding, windows, self._vocabulary, network.config)
+        refusals = self._refusals(blocks)
+        unseen = blocks.holding([instruction.form not in self._forms for instruction in blocks.instructions])
+        for window, block in enumerate(targets.tolist()):
+            if block in refusals:
+                costs.unpriced[window] = refusals[block]
+            elif not fits[window]:
+                costs.unpriced[window] = f"it has more tokens than a {network.architecture} model reads"
+            elif block in unseen:
+                costs.unseen[window] = list(dict.fromkeys(instruction.form for instruction in unseen[block]))
+        is_priced = ~np.isin(np.arange(len(steps)), list(costs.unpriced))
+        value[is_priced] = 0  # which a block of no bytes keeps
+        for chosen in cut_batches(encoded, np.flatnonzero(is_priced & (costs.lengths > 0)), _BATCH_SIZE):
+            self._run(encoded.batch(chosen), chosen, costs)
+        self._finish(costs)
+        return costs
