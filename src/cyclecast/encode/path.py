@@ -14,12 +14,12 @@ from cyclecast.isa.blocks import Integers
 from cyclecast.isa.instruction import TRAITS
 from cyclecast.isa.joined import Joined
 from cyclecast.isa.operands import tabulate_operands
-from cyclecast.isa.paths import AMOUNT, EVENT_NAMES, FORWARDED, KIND, MISPREDICTED, STALLED
+from cyclecast.isa.paths import AMOUNT, EVENT_NAMES, FORWARDED, KIND, LOAD_MISS, MISPREDICTED, STALLED
 
-# A node's marks: one for each kind and amount of event, and then these two.
+# A node's marks: one for each kind and amount of event, and then these three.
 AMOUNTS = 4
-TAKEN, UNROLLED = len(EVENT_NAMES) * AMOUNTS, len(EVENT_NAMES) * AMOUNTS + 1
-MARKS = UNROLLED + 1
+TAKEN, UNROLLED, SHADOWED, MARKS = range(len(EVENT_NAMES) * AMOUNTS, len(EVENT_NAMES) * AMOUNTS + 4)
+_SHADOW = 40  # instructions after a misprediction, whose misses the wrong path may have started
 _CONSTANT_EDGES = np.array([-128, -1, 0, 1, 2, 4, 9, 17, 33, 128, 2**15])
 CONSTANTS = 2 * (len(_CONSTANT_EDGES) + 2)
 
@@ -86,6 +86,11 @@ def _marks(joined: Joined) -> tuple[Integers, np.ndarray]:
     forwarded[places[loads]] = events[loads, AMOUNT]
     amounts[loads] = _forwarding_class(joined, places[loads], events[loads, AMOUNT])
     np.bitwise_or.at(marks, places, 1 << events[:, KIND] * AMOUNTS + amounts - 1)
+    redirects, misses = places[events[:, KIND] == MISPREDICTED], places[events[:, KIND] == LOAD_MISS]
+    is_shadowed = np.searchsorted(redirects, misses, side="right") > np.searchsorted(
+        redirects, misses - _SHADOW
+    )
+    marks[misses[is_shadowed]] |= 1 << SHADOWED
     return marks, forwarded
 
 

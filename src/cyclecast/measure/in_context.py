@@ -35,6 +35,7 @@ _MOST_STRAY_SHARE = 0.03
 _FEWEST_EXPECTED_SAMPLES = 4
 _PROBED_WINDOWS, _PROBED_BLOCKS = 4000, 40
 _FEWEST_READINGS, _MOST_READINGS = 64, 4096
+_MOST_CONTEXTS = 3  # of one block, at each depth
 _POOLED_DEPTHS = JUDGED_CONTEXT, 6, 3, 1
 _SIMULATED_WINDOW = 512  # these cores have at most 128 instructions in flight
 _USUAL_CYCLES = 0.25  # an instruction
@@ -140,7 +141,8 @@ def _by_context(whole: BlockPaths, steps: Integers, cycles: Floats) -> dict[int,
         _, group, sizes = np.unique(
             context_keys(whole, steps, depth), return_inverse=True, return_counts=True
         )
-        for each in np.flatnonzero(sizes >= _FEWEST_READINGS).tolist():
+        largest = np.argsort(-sizes)[:_MOST_CONTEXTS]
+        for each in largest[sizes[largest] >= _FEWEST_READINGS].tolist():
             labels[int(steps[group == each][-1])] = max(0.0, typical(cycles[group == each]))
         is_left = sizes[group] < _FEWEST_READINGS
         steps, cycles = steps[is_left], cycles[is_left]

@@ -11,7 +11,7 @@ from msgspec import Meta, Struct
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from cyclecast.encode.path import AMOUNTS, CONSTANTS, MARKS, TAKEN, UNROLLED
+from cyclecast.encode.path import AMOUNTS, CONSTANTS, MARKS, SHADOWED, TAKEN, UNROLLED
 from cyclecast.encode.timeline import (
     DELAYS,
     FROM_ENTRY,
@@ -48,7 +48,7 @@ PRESETS = {"standard": Config(), "in-order": Config(window=0, span=8, softness=0
 _FIRST_GUESSES = {
     events.MISPREDICTED: ((12, 14, 6, 6), (0.1,) * 4),
     events.FETCH_MISS: ((0.1,) * 4, (3, 15, 30, 60)),
-    events.LOAD_MISS: ((10, 45, 80, 300), (1, 3, 5, 16)),
+    events.LOAD_MISS: ((10, 45, 120, 450), (1, 3, 8, 25)),
     events.STORE_MISS: ((0.5,) * 4, (1, 3, 5, 16)),
     events.STREAM_LOAD: ((2, 4, 6, 10), (1, 2, 3, 7)),
     events.STREAM_STORE: ((0.2,) * 4, (1, 2, 3, 7)),
@@ -104,6 +104,7 @@ class Rates(nn.Module):
         )
         self.head = nn.Linear(config.width, sum(self.split))
         self.costs = new_table(MARKS, 2 + config.resources, 0.01)
+        self.head_start = nn.Parameter(torch.zeros(1))  # of a miss that the wrong path may have started
         first = torch.full((DELAYS,), -2.5)
         first[[*range(WRITTEN, WRITTEN + Write.COUNT), TO_COMPLETE]] = 0.3
         first[FROM_STORE], first[TO_RETIRE], first[Read.DOUBTFUL] = 0.5, -3.5, 0
@@ -149,7 +150,10 @@ class Rates(nn.Module):
         costs = (marks @ (self.guesses * torch.exp(_EAGERNESS * self.costs.weight))).index_select(
             0, signature
         )
-        latency = costs[:, :1] + load * loads.index_select(0, record)
+        gain = (marks[:, SHADOWED:] * torch.sigmoid(_EAGERNESS * self.head_start - 2)).index_select(
+            0, signature
+        )
+        latency = costs[:, :1] * (1 - gain) + load * loads.index_select(0, record)
         return use + costs[:, 2:], delay * self.is_used + latency * self.after_load + costs[
             :, 1:2
         ] * self.is_redirect

@@ -16,7 +16,7 @@ from cyclecast.prediction.steps import price_both_ways
 from cyclecast.targets.folder import Model
 from cyclecast.tracing.run import Run
 
-_LEAST_WEIGHT = 1e-9  # of a step outside the fair sample, which counts only for a block that has none in it
+_LEAST_WEIGHT = 1e-12  # of a step outside the fair sample, which counts only for a block that has none in it
 _STEPS_READ = 8  # of each block, by a network that reads each context anew
 
 

@@ -4,7 +4,7 @@ typedef struct { u32 kibibytes, ways; } Geometry;
 static const Geometry DATA[] = {DATA_CACHES{1, 1}}, FETCH = FETCH_CACHE;
 static const u32 PAGE_ENTRIES[] = {PAGE_BUFFERS 0};
 enum { LEVELS = COUNT(DATA) - 1, BUFFERS = COUNT(PAGE_ENTRIES) - 1, PAGE_BITS = 12, PAGE_WAYS = 8 };
-enum { STREAMS = 64, TOUCHED_BITS = 26 };
+enum { STREAMS = 64, TOUCHED_BITS = 26, LONGEST_STRIDE = 2048 };
 
 typedef struct {
     u32 *data[LEVELS + 1], *fetch, *pages[BUFFERS + 1];

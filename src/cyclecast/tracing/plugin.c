@@ -53,12 +53,15 @@ typedef struct {
 
 typedef struct { u64 last, stride; Block *block; u32 instruction; } Site;  // an instruction's accesses
 
-enum { SHORT_WINDOW = 96, LONGEST_FORWARD = 512, STORE_BYTES = 1 << 14, HEADER_WORDS = 4, MOST_THREADS = 4096 };
+enum { SHORT_WINDOW = 96, LONGEST_FORWARD = 512, STORE_BYTES = 1 << 14, HEADER_WORDS = 5, MOST_THREADS = 4096 };
+enum { NEAR_MISS = 24, FAR_MISS = 400, STREAM_GAIN = 16 };  // in instructions' worth of the clock
 // The predictor costs more than all the rest. Later in a run it works only the last part of the way to a window.
 enum { ALWAYS_PREDICTED = 1 << 27, PREDICTED_PART = 8 };
 
 typedef struct {
-    u64 clock, alarm, window_end, next_window, next_prediction, random;  // in instructions
+    u64 executed, window_end;  // in instructions
+    // Windows are spread by a clock that misses move on too, or they would pass over slow code of few instructions.
+    u64 clock, alarm, window_start, next_window, next_prediction, period, random;
     Block *previous;
     u32 length;  // of the open window, or 0
     struct { u64 start, end, time; u32 instruction, is_store; } access;  // QEMU cuts wide ones into pieces
@@ -104,6 +107,14 @@ static void finish_access(Thread *thread) {
 static void close_window(Thread *thread) {
     finish_access(thread);
     thread->window[0] = thread->length;
+    if (thread->window[1] & REGULAR) {
+        u64 taken = thread->clock - thread->window_start;
+        u64 gap = thread->period > taken ? (thread->random >> 8) % (2 * (thread->period - taken) + 1) : 0;
+        thread->next_window = thread->clock + gap;
+        if (WINDOWS && thread->clock > ALWAYS_PREDICTED) thread->next_prediction = thread->next_window - gap / PREDICTED_PART;
+        thread->window[4] = taken;
+        if (taken > thread->period) thread->window[2] = taken, thread->window[3] = 0;
+    }
     while (__atomic_exchange_n(&ring_lock, 1, __ATOMIC_ACQUIRE)) usleep(50);
     while (!is_child && shared->written + thread->length - shared->read > RING_WORDS) {
         if (getppid() != reader) _exit(1);
@@ -117,23 +128,17 @@ static void close_window(Thread *thread) {
 
 static void open_window(Thread *thread, u32 kind, u64 weight, u32 instructions) {
     thread->window[1] = kind, thread->window[2] = weight, thread->window[3] = weight >> 32;
-    thread->length = HEADER_WORDS, thread->window_end = thread->clock + instructions;
+    thread->length = HEADER_WORDS, thread->window_end = thread->executed + instructions;
+    thread->window_start = thread->clock;
 }
 
 // Regular windows come at random, ever further apart. A short one catches a block that they might miss.
 static void steer_windows(Thread *thread, Block *block) {
-    int is_due = thread->clock >= thread->next_window;
-    if (thread->length && (thread->clock >= thread->window_end || (is_due && !(thread->window[1] & REGULAR))))
-        close_window(thread);
-    if (!thread->length && is_due) {
-        u64 period = WINDOWS ? thread->clock / WINDOWS : 0;
-        period = period > WINDOW ? period : WINDOW;
-        open_window(thread, REGULAR, period, WINDOW);
-        thread->random = mix(thread->random + RADIX);
-        u64 gap = (thread->random >> 8) % (2 * (period - WINDOW) + 1);
-        thread->next_window = thread->window_end + gap;
-        if (WINDOWS && thread->clock > ALWAYS_PREDICTED)
-            thread->next_prediction = thread->next_window - (WINDOW + gap) / PREDICTED_PART;
+    int gives_way = thread->clock >= thread->next_window && !(thread->window[1] & REGULAR);
+    if (thread->length && (thread->executed >= thread->window_end || gives_way)) close_window(thread);
+    if (!thread->length && thread->clock >= thread->next_window) {
+        thread->period = WINDOWS ? thread->clock / WINDOWS : 0, thread->random = mix(thread->random + RADIX);
+        open_window(thread, REGULAR, thread->period, WINDOW);
     }
     if (block->count >= block->next_window) {
         if (!thread->length) open_window(thread, 0, block->count, SHORT_WINDOW);
@@ -177,7 +182,7 @@ static void on_block(u32 cpu, void *data) {
     shared->last_block = block - shared->block;
     if (thread->clock >= thread->alarm || (u32)block->count == block->next_window || !block->next_window)
         steer_windows(thread, block);
-    thread->clock += block->instructions;
+    thread->executed += block->instructions, thread->clock += block->instructions;
     if (PREDICTS) follow_branch(thread, thread->previous, block);
     thread->previous = block;
     u64 line = block->address >> LINE_BITS, last = (block->address + block->size - 1) >> LINE_BITS;
@@ -190,7 +195,7 @@ static void on_block(u32 cpu, void *data) {
 
 static __attribute__((noinline)) void model_access(Thread *thread, u32 info, u64 address, Site *site) {
     if (thread->length) {
-        u64 time = thread->clock - site->block->instructions + site->instruction + 1;
+        u64 time = thread->executed - site->block->instructions + site->instruction + 1;
         u32 is_store = qemu_plugin_mem_is_store(info);
         if (time != thread->access.time || is_store != thread->access.is_store || address != thread->access.end) {
             finish_access(thread);
@@ -201,7 +206,8 @@ static __attribute__((noinline)) void model_access(Thread *thread, u32 info, u64
     }
     u64 line = address >> LINE_BITS, stride = address - site->last;
     if (!LEVELS || is_newest(thread->caches.data[0], DATA[0], line)) return;
-    int is_strided = stride == site->stride, is_same_page = (address ^ site->last) >> PAGE_BITS == 0;
+    int is_strided = stride == site->stride && stride + LONGEST_STRIDE <= 2 * LONGEST_STRIDE;
+    int is_same_page = (address ^ site->last) >> PAGE_BITS == 0;
     site->last = address, site->stride = stride;
     int is_near = touch_level(&thread->caches, 0, line);
     if (is_near && is_same_page) return;
@@ -212,6 +218,7 @@ static __attribute__((noinline)) void model_access(Thread *thread, u32 info, u64
     add(&site->block->misses, 1);
     if (missed == LEVELS) add(&site->block->far_misses, 1);
     int is_stream = continues_stream(&thread->caches, line) || is_strided;
+    thread->clock += (missed == LEVELS ? FAR_MISS : missed * NEAR_MISS) / (is_stream ? STREAM_GAIN : 1);
     if (!thread->length) return;
     u32 kind = thread->access.is_store ? (is_stream ? STREAM_STORE : STORE_MISS) : is_stream ? STREAM_LOAD : LOAD_MISS;
     event(thread, kind, site->instruction, missed);

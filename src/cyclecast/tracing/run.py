@@ -23,10 +23,8 @@ class Run:
 
     program: Executable
     paths: BlockPaths
-    weights: Integers  # for each path
-    is_regular: NDArray[
-        np.bool_
-    ]  # likewise. These are a fair sample, each standing for `weights` instructions
+    weights: NDArray[np.float64]  # for each path
+    is_regular: NDArray[np.bool_]  # likewise. These are a fair sample, each standing for `weights` such paths
     files: list[Executable]
     file: Integers  # for each block, an index into `files`; -1 for code that is in no ELF file
     instructions: Integers  # likewise
@@ -127,7 +125,9 @@ def _run(emulation: Emulation, windows: list[Window]) -> Run:
             step_starts[path_starts],
             events[np.argsort(position, kind="stable")],
         ),
-        np.array([window.weight for window in windows], np.int64),
+        np.array(
+            [w.weight / max(w.time, 1) if w.flags & REGULAR else w.weight for w in windows], np.float64
+        ).clip(1e-3),
         np.array([window.flags & REGULAR for window in windows], bool),
         files,
         np.array(homes),

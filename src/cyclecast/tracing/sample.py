@@ -30,5 +30,5 @@ def sample_windows(windows: Iterable[Window], size: int) -> list[Window]:
     for order, window in enumerate(windows):
         (regular if window.flags & REGULAR else rare).offer(order, window)
         if window.flags & HAS_NEW_BLOCK:
-            first[order] = Window(0, 1, window.words)
+            first[order] = window._replace(flags=0, weight=1)
     return [window for _, window in sorted((first | rare.kept() | regular.kept()).items())]

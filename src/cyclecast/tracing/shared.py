@@ -18,7 +18,7 @@ REGULAR, HAS_NEW_BLOCK = 1, 2  # a window's flags
 CONSTANTS = LIMITS | {"REGULAR": REGULAR, "HAS_NEW_BLOCK": HAS_NEW_BLOCK}
 CONSTANTS |= {name.upper().replace("-", "_"): kind for kind, name in enumerate(EVENT_NAMES)}
 
-_HEADER_WORDS = 4
+_HEADER_WORDS = 5
 _BLOCK = np.dtype(
     [(name, "<i8") for name in ("count", "mispredictions", "misses", "far_misses", "address", "offset")]
     + [(name, "<i4") for name in ("mapping", "code", "size", "instructions")]
@@ -37,7 +37,8 @@ class Window(NamedTuple):
     """A stretch of one thread's trace."""
 
     flags: int
-    weight: int  # the instructions that a regular one stands for; else how often its first block has run
+    weight: int  # the time that a regular one stands for; else how often its first block has run
+    time: int  # of a regular one, by the plugin's rough clock
     words: NDArray[np.uint32]  # each block's number, followed by its events
 
 
@@ -69,8 +70,8 @@ class Shared:
         words = np.concatenate((head, ring[: end - start - len(head)]))
         self._fields["read"] = end
         while len(words):
-            length, flags, low, high = words[:_HEADER_WORDS].tolist()
-            yield Window(flags, high << 32 | low, words[_HEADER_WORDS:length].copy())
+            length, flags, low, high, time = words[:_HEADER_WORDS].tolist()
+            yield Window(flags, high << 32 | low, time, words[_HEADER_WORDS:length].copy())
             words = words[length:]
 
     def blocks(self) -> NDArray[np.void]:
