@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 from cyclecast.errors import CyclecastError
 
 if TYPE_CHECKING:
-    from cyclecast.prediction.api import predict, predict_blocks
+    from cyclecast.prediction.api import predict, predict_blocks, predict_text
     from cyclecast.prediction.result import BlockCost, FunctionCost, LoopCost, Prediction
 
 __all__ = [
@@ -17,6 +17,7 @@ __all__ = [
     "Prediction",
     "predict",
     "predict_blocks",
+    "predict_text",
 ]
 
 

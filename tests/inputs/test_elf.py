@@ -73,7 +73,7 @@ def test_an_object_file_is_relocated_as_the_linker_would(flags, tmp_path):
     [
         (b"MZ\x90\0", "PE"),
         (b"\xcf\xfa\xed\xfe", "Mach-O"),
-        (b"!<arch>\n", "ar x"),
+        (b"!<arch>\n", "archive"),
         (b"\0asm", "WebAssembly"),
         (b"BC\xc0\xde", "bitcode"),
     ],

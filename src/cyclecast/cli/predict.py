@@ -14,10 +14,12 @@ from cyclecast.cli.options import (
     whole_number,
 )
 from cyclecast.cli.source_options import add_model_options, add_source_options, request_from, source_from
+from cyclecast.flow.program import Program
 from cyclecast.labels.kinds import DEFINITIONS
 from cyclecast.memory import collector_paused
-from cyclecast.prediction.api import answer
+from cyclecast.prediction.api import load, predict_loaded
 from cyclecast.prediction.clock import Clock
+from cyclecast.prediction.excerpts import Excerpt
 from cyclecast.prediction.result import Prediction
 from cyclecast.progress import note
 from cyclecast.report import terminal
@@ -55,12 +57,14 @@ def run(arguments: argparse.Namespace) -> None:
     refuse_overwriting(arguments.output, [arguments.file] if arguments.file else [])
     clock = Clock(arguments.ghz, arguments.watts)
     request = replace(request_from(arguments), definition=arguments.definition, clock=clock)
-    result, table = answer(source, request)
+    code, model = load(source, request)
+    result = predict_loaded(code, model, request)
     with text_output(arguments.output) as file:
-        _write(result, table, arguments, file)
+        _write(result, code, arguments, file)
 
 
-def _write(result: Prediction, table: "Table | None", arguments: argparse.Namespace, file: TextIO) -> None:
+def _write(result: Prediction, code: "Program | Table", arguments: argparse.Namespace, file: TextIO) -> None:
+    table = None if isinstance(code, Program) else code
     top = arguments.top or len(result.blocks)
     if arguments.json:
         print(msgspec.json.encode(result).decode(), file=file)
@@ -73,7 +77,7 @@ def _write(result: Prediction, table: "Table | None", arguments: argparse.Namesp
             note(line)
     elif table is not None:
         file.write(terminal.rows(result, top))
-    elif arguments.function is not None or arguments.hex:
+    elif arguments.function is not None or arguments.hex or isinstance(code, Excerpt):
         file.write(annotated_listing(result))
     else:
         file.write(terminal.summary(result, top))

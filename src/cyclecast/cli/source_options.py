@@ -1,14 +1,21 @@
 """The options that choose what to predict, and with which model."""
 
 import argparse
+import os
+import stat
+import sys
+from contextlib import suppress
 from pathlib import Path
 
 from cyclecast.cli.options import whole_number
 from cyclecast.errors import CyclecastError
 from cyclecast.inputs.hex import parse_hex
+from cyclecast.inputs.reading import read_binary
 from cyclecast.prediction.api import Request
-from cyclecast.prediction.sources import Source
+from cyclecast.prediction.sources import Content, Source
 from cyclecast.prediction.totals import LoopBounds
+
+STANDARD_INPUT = "(standard input)"
 
 
 def _address(text: str) -> int:
@@ -26,7 +33,11 @@ def _loop_bound(text: str) -> tuple[int | None, int]:
 def add_source_options(parser: argparse.ArgumentParser) -> None:
     """FILE and --hex, for `source_from`."""
     parser.add_argument(
-        "file", metavar="FILE", type=Path, nargs="?", help="an ELF file, or a table with a hex column"
+        "file",
+        metavar="FILE",
+        type=Path,
+        nargs="?",
+        help="a binary, assembly, a disassembly, hex or a table; - for standard input",
     )
     parser.add_argument("--hex", metavar="BYTES", nargs="+", help="machine code, in place of a file")
 
@@ -39,7 +50,8 @@ def add_model_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--model", metavar="DIR", type=Path, help="a model folder")
     parser.add_argument("--function", metavar="NAME", help="list one function, by name or by 0x address")
     parser.add_argument(
-        "--isa", help="the instruction set of --hex, a table or a raw image (default: the model's)"
+        "--isa",
+        help="the instruction set of --hex, a table, a raw image or a universal binary (default: the model's)",
     )
     parser.add_argument(
         "--base", metavar="ADDRESS", type=_address, help="read FILE as a raw image that lies here"
@@ -52,9 +64,23 @@ def add_model_options(parser: argparse.ArgumentParser) -> None:
         default=[],
         help="iterations of the loop with this header, or of every loop whose count is not known",
     )
+    parser.add_argument(
+        "--ignore-markers", action="store_true", help="read all the code, not just its marked regions"
+    )
+
+
+def _is_piped() -> bool:
+    """Whether standard input is a pipe or a file, and so no terminal that would be waited on."""
+    with suppress(OSError):
+        return sys.stdin is not None and not stat.S_ISCHR(os.fstat(sys.stdin.fileno()).st_mode)
+    return False
 
 
 def source_from(arguments: argparse.Namespace) -> Source:
+    if arguments.hex is None and (arguments.file == Path("-") or (arguments.file is None and _is_piped())):
+        data = read_binary(sys.stdin.buffer, STANDARD_INPUT)
+        if data or arguments.file:
+            return Content(STANDARD_INPUT, data)
     if (arguments.file is None) == (arguments.hex is None):
         raise CyclecastError("give either a FILE or --hex BYTES")
     return arguments.file or parse_hex(" ".join(arguments.hex))
@@ -70,4 +96,5 @@ def request_from(arguments: argparse.Namespace) -> Request:
         isa=arguments.isa,
         base=arguments.base,
         bounds=LoopBounds(by_header, default_bound),
+        markers=not arguments.ignore_markers,
     )

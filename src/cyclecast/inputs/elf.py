@@ -4,11 +4,17 @@ from cyclecast.errors import CyclecastError
 from cyclecast.inputs.elf_linked import load_linked
 from cyclecast.inputs.elf_object import load_object
 from cyclecast.inputs.elf_tables import ET_CORE, ET_DYN, ET_EXEC, ET_REL, DamagedError, ElfFile
-from cyclecast.inputs.formats import ELF_MAGIC, MAX_BINARY_BYTES, foreign_format
-from cyclecast.inputs.image import Image, Symbol
-from cyclecast.isa import AARCH64, THUMB, X86_64
+from cyclecast.inputs.formats import (
+    ELF_ISAS,
+    ELF_MAGIC,
+    MAX_BINARY_BYTES,
+    READS,
+    container_of,
+    foreign_format,
+)
+from cyclecast.inputs.image import Image, sort_symbols
+from cyclecast.isa import THUMB, X86_64
 
-_ISAS = {62: X86_64, 183: AARCH64, 40: THUMB}  # the contents decide between Thumb and A32
 _OTHER_MACHINES = {
     2: "SPARC",
     3: "32-bit x86",
@@ -36,9 +42,8 @@ def load_elf(data: bytes, name: str) -> Image:
             f"{name} is over the limit of {MAX_BINARY_BYTES >> 30} GiB; `strip --strip-debug` may shrink it"
         )
     try:
-        isa = _identify(data, name)
-        elf = ElfFile(data)
-        _check_has_code(elf, name)
+        elf, isa = open_elf(data, name)
+        check_has_code(elf, name)
         image = (load_object if elf.type == ET_REL else load_linked)(elf, name, isa)
         if isa != X86_64:
             from cyclecast.inputs.elf_arm import finish_arm
@@ -46,14 +51,21 @@ def load_elf(data: bytes, name: str) -> Image:
             finish_arm(elf, image)
     except DamagedError as error:
         raise CyclecastError(f"{name} is a truncated or damaged ELF file: {error}") from None
-    image.symbols = sorted(set(image.symbols), key=_best_name_first)
+    sort_symbols(image)
     return image
+
+
+def open_elf(data: bytes, name: str) -> tuple[ElfFile, str]:
+    isa = _identify(data, name)
+    return ElfFile(data), isa
 
 
 def _identify(data: bytes, name: str) -> str:
     if not data.startswith(ELF_MAGIC):
         if foreign := foreign_format(data[:64]):
-            raise CyclecastError(f"{name} is {foreign}" + ("" if ";" in foreign else f"; {_READS}"))
+            raise CyclecastError(f"{name} is {foreign}" + ("" if ";" in foreign else f"; {READS}"))
+        if kind := container_of(data[:64]):
+            raise CyclecastError(f"{name} has the {kind} format, and this needs an ELF file")
         raise CyclecastError(f"{name} is {'not an ELF file' if data else 'empty'}")
     if len(data) < _IDENTITY_BYTES:
         raise DamagedError("it ends inside the header")
@@ -61,25 +73,25 @@ def _identify(data: bytes, name: str) -> str:
     kind, machine = (
         int.from_bytes(data[at : at + 2], "big" if is_big_endian else "little") for at in (16, 18)
     )
-    if machine not in _ISAS:
+    if machine not in ELF_ISAS:
         described = _OTHER_MACHINES.get(machine, f"machine type {machine}")
         raise CyclecastError(f"{name} is an ELF file for {described}; {_READS}")
     if is_big_endian:
         raise CyclecastError(f"{name} is a big-endian ELF file; {_READS}")
-    if is_64_bit and _ISAS[machine] == THUMB:
+    if is_64_bit and ELF_ISAS[machine] == THUMB:
         raise DamagedError("it is a 64-bit file for 32-bit Arm")
-    if not is_64_bit and _ISAS[machine] != THUMB:
+    if not is_64_bit and ELF_ISAS[machine] != THUMB:
         raise CyclecastError(
-            f"{name} is a 32-bit ELF file for {_ISAS[machine]}, whose 64-bit files cyclecast reads"
+            f"{name} is a 32-bit ELF file for {ELF_ISAS[machine]}, whose 64-bit files cyclecast reads"
         )
     if kind == ET_CORE:
         raise CyclecastError(f"{name} is a core dump; give the program that made it")
     if kind not in (ET_REL, ET_EXEC, ET_DYN):
         raise DamagedError(f"its type, {kind}, is unknown")
-    return _ISAS[machine]
+    return ELF_ISAS[machine]
 
 
-def _check_has_code(elf: ElfFile, name: str) -> None:
+def check_has_code(elf: ElfFile, name: str) -> None:
     code = [section for section in elf.sections if section.is_code and section.size]
     if any(section.is_stored for section in code) or (not elf.sections and elf.type != ET_REL):
         return
@@ -88,9 +100,3 @@ def _check_has_code(elf: ElfFile, name: str) -> None:
     if any(elf.section_name(section).startswith(".gnu.lto_") for section in elf.sections):
         raise CyclecastError(f"{name} holds GCC's link-time bytecode; link it, or compile without -flto")
     raise CyclecastError(f"{name} is an ELF file with no machine code")
-
-
-def _best_name_first(symbol: Symbol) -> tuple[int, bool, bool, bool, int, str]:
-    """Of several names for an address, the public one tends to be plainest: malloc, not __libc_malloc."""
-    address, size, name, is_function = symbol
-    return address, not is_function, not size, name.startswith("__"), len(name), name

@@ -7,6 +7,8 @@ from typing import NamedTuple
 
 from cyclecast.isa import A32, THUMB
 
+UNNAMED = "(bytes)"  # the function that code is when nothing names it
+
 
 @dataclass(slots=True)
 class Region:
@@ -41,6 +43,15 @@ class Slot(NamedTuple):
     address: int | None  # where this file defines the symbol
 
 
+class Marked(NamedTuple):
+    """The code between two markers."""
+
+    name: str  # may be empty
+    start: int
+    end: int
+    marker_bytes: int = 0  # of an opening marker that is itself code, and so may be branched to
+
+
 @dataclass(slots=True)
 class Image:
     name: str
@@ -55,6 +66,10 @@ class Image:
     data_in_code: list[range] = field(default_factory=list)
     fixed: list[range] = field(default_factory=list)  # pointers here do not change once the file is loaded
     cpu: str | None = None  # the core that the file says it was built for, or the nearest
+    lines: dict[int, int] = field(default_factory=dict)  # of a paste: each instruction's line, by address
+    marked: list[Marked] = field(default_factory=list)  # by the comments of a paste
+    members: dict[int, str] = field(default_factory=dict)  # of an archive, by where each starts
+    notes: list[str] = field(default_factory=list)  # what was assumed or left out in reading it
 
     @property
     def pointer_bytes(self) -> int:
@@ -79,3 +94,13 @@ def read(regions: list[Region], address: int, size: int) -> bytes:
         return b""
     offset = address - region.address
     return region.data[offset : offset + size]
+
+
+def sort_symbols(image: Image) -> None:
+    image.symbols = sorted(set(image.symbols), key=_best_name_first)
+
+
+def _best_name_first(symbol: Symbol) -> tuple[int, bool, bool, bool, int, str]:
+    """Of several names for an address, the public one tends to be plainest: malloc, not __libc_malloc."""
+    address, size, name, is_function = symbol
+    return address, not is_function, not size, name.startswith("__"), len(name), name

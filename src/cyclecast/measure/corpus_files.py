@@ -1,18 +1,20 @@
 """Finding the programs that a corpus is drawn from, and a sample of each one's code."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from fnmatch import fnmatch
 from pathlib import Path
 from random import Random
 
-from cyclecast.inputs.elf import load_elf
-from cyclecast.inputs.formats import is_binary
+from cyclecast.inputs.containers import load_image
+from cyclecast.inputs.formats import ARCHIVE, UNIVERSAL, container_of, stated_isa
 from cyclecast.inputs.image import Image, Region
-from cyclecast.inputs.reading import HEAD_BYTES, read_binary
+from cyclecast.inputs.reading import read_binary
+from cyclecast.isa import A32, THUMB
 
 _WINDOW_BYTES = 16_384
+_HEAD_BYTES = 1024  # enough for `stated_isa`
 
 
 def program_name(path: Path) -> str:
@@ -20,12 +22,15 @@ def program_name(path: Path) -> str:
     return path.name.lstrip(".").partition(".")[0]
 
 
-def find_binaries(paths: Sequence[Path], excluded: Sequence[str]) -> list[Path]:
-    """The files named, and the binaries under the folders named, each once and smallest first."""
+def find_binaries(paths: Sequence[Path], excluded: Sequence[str], isa: str | None = None) -> list[Path]:
+    """The files named, and the binaries under the folders named, each once and smallest first.
+
+    Folders give no files for machines that are not read, nor with `isa` for any other than that.
+    """
     found = {
         path.resolve(strict=True)
         for given in paths
-        for path in (_under(given) if given.is_dir() else [given])
+        for path in (_under(given, isa) if given.is_dir() else [given])
     }
     kept = (
         path
@@ -35,18 +40,25 @@ def find_binaries(paths: Sequence[Path], excluded: Sequence[str]) -> list[Path]:
     return sorted(kept, key=lambda path: (path.stat().st_size, path))
 
 
-def _under(folder: Path) -> Iterator[Path]:
+def _under(folder: Path, isa: str | None) -> list[Path]:
+    """Archives are slow to read and repeat the shared libraries beside them, so they are a last resort."""
+    binaries, archives = [], []
     for path in folder.rglob("*"):
         if path.is_file() and os.access(path, os.R_OK):
             with path.open("rb") as file:
-                if is_binary(file.read(HEAD_BYTES)):
-                    yield path
+                head = file.read(_HEAD_BYTES)
+            if stated := stated_isa(head):
+                binaries += [path] * ((THUMB if isa == A32 else isa) in (None, stated))
+            elif kind := container_of(head):
+                archives += [path] * (kind == ARCHIVE)
+                binaries += [path] * (kind == UNIVERSAL)
+    return binaries or archives
 
 
 def sampled_image(path: Path, most_bytes: int, random: Random) -> Image:
     """The file with about `most_bytes` of its code, in runs of whole functions, so size costs no time."""
     with path.open("rb") as file:
-        image = load_elf(read_binary(file, str(path)), str(path))
+        image = load_image(read_binary(file, str(path)), str(path))
     # 32-bit Arm has another kind of unwind table, which gives no bounds.
     if (
         sum(len(region.data) for region in image.code) <= most_bytes

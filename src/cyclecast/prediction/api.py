@@ -4,7 +4,7 @@ import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import chain
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from cyclecast.errors import CyclecastError
 from cyclecast.flow.program import Program
@@ -15,7 +15,7 @@ from cyclecast.memory import collector_paused
 from cyclecast.prediction.clock import Clock
 from cyclecast.prediction.pricing import Pricer
 from cyclecast.prediction.result import SCHEMA, BlockCost, Prediction, Undecoded
-from cyclecast.prediction.sources import Source, read_source
+from cyclecast.prediction.sources import Content, Source, read_source
 from cyclecast.prediction.steps import price_steps
 from cyclecast.prediction.totals import LoopBounds, total_program
 from cyclecast.targets.folder import Model
@@ -40,6 +40,7 @@ class Request:
     bounds: LoopBounds = field(default_factory=LoopBounds)
     definition: Definition = "unrolled"
     clock: Clock = field(default_factory=Clock)
+    markers: bool = True  # where the code has markers, give only what they enclose
 
 
 def predict(
@@ -55,16 +56,24 @@ def predict(
     definition: Definition = "unrolled",
     ghz: float | None = None,
     watts: float | None = None,
+    markers: bool = True,
 ) -> Prediction:
-    """Predict the blocks, loops and functions of a binary or of machine code, or the rows of a table.
+    """Predict the blocks, loops and functions of a binary, a paste or machine code, or the rows of a table.
 
-    `source` is a path, or bytes that hold an ELF file or machine code; with `base`, either is a raw image
+    `source` is a path, or bytes that hold a binary or machine code; with `base`, either is a raw image
     that lies at that address. `cpu` names a model and `model` a model folder; the default is the host's, or
     the one that fits the file. `loop_bounds` gives iterations by header address, and `loop_bound` those of
-    any other loop whose count the code does not fix. Bad input raises CyclecastError.
+    any other loop whose count the code does not fix. Code with markers gives its marked regions alone, unless
+    `markers` is false. Bad input raises CyclecastError.
     """
     bounds = LoopBounds(loop_bounds or {}, loop_bound)
-    return answer(source, Request(cpu, model, function, isa, base, bounds, definition, Clock(ghz, watts)))[0]
+    request = Request(cpu, model, function, isa, base, bounds, definition, Clock(ghz, watts), markers)
+    return answer(source, request)[0]
+
+
+def predict_text(text: str, cpu: str | None = None, **options: Any) -> Prediction:
+    """Predict assembly, a disassembly or hex, given as a string. The options are those of `predict`."""
+    return predict(Content("(text)", text.encode(errors="replace")), cpu, **options)
 
 
 def predict_blocks(
@@ -83,20 +92,25 @@ def answer(source: Source, request: Request) -> tuple[Prediction, "Table | None"
     """The result, and the source's rows if it is a table."""
     with collector_paused():
         code, model = load(source, request)
-        if isinstance(code, Program):
-            return predict_program(code, model, request), None
-        pricer = Pricer.of(model, request.definition)
-        result = _empty_result(code.name, pricer, request)
-        result.blocks = pricer(code.blocks(), [0] * len(code))
-        request.clock.apply(result.blocks)
-    return result, code
+        return predict_loaded(code, model, request), None if isinstance(code, Program) else code
+
+
+def predict_loaded(code: "Program | Table", model: Model, request: Request) -> Prediction:
+    if isinstance(code, Program):
+        return predict_program(code, model, request)
+    pricer = Pricer.of(model, request.definition)
+    result = _empty_result(code.name, pricer, request)
+    result.blocks = pricer(code.blocks(), [0] * len(code))
+    request.clock.apply(result.blocks)
+    return result
 
 
 def load(source: Source, request: Request) -> tuple["Program | Table", Model]:
     """The source's code, and the model that is to price it."""
     cpu, folder, isa = request.cpu, request.model, request.isa and canonical_isa(request.isa)
     chosen = find_model(cpu, folder, isa) if cpu is not None or folder is not None else None
-    code = read_source(source, request.function, chosen.card.isa if chosen else isa, request.base)
+    read_as, core = (chosen.card.isa, chosen.card.cpu) if chosen else (isa, None)
+    code = read_source(source, request.function, read_as, request.base, request.markers, core)
     if not isinstance(code, Program):
         isa = code.isa(isa)
         return code, fitting(chosen, isa) if chosen else default_model(isa)

@@ -1,55 +1,114 @@
 """Whatever `predict` is given, as a recovered program or a table."""
 
+import io
 import os
+from bisect import bisect_right
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from cyclecast.errors import CyclecastError
 from cyclecast.flow.program import Block, Function, Program
-from cyclecast.inputs.formats import ELF_MAGIC, is_binary
+from cyclecast.inputs.formats import ELF_MAGIC, is_binary, is_certain_binary
+from cyclecast.inputs.image import UNNAMED, Image, Region, Symbol
+from cyclecast.inputs.markers import marked_regions
 from cyclecast.inputs.reading import HEAD_BYTES, read_binary
-from cyclecast.isa import X86_64
+from cyclecast.isa import X86_64, backend
 from cyclecast.isa.blocks import decode_blocks
+from cyclecast.prediction.excerpts import marked_program, recovered, written_program
 
 if TYPE_CHECKING:
     from cyclecast.labels.table import Table
 
-Source = str | os.PathLike[str] | bytes | bytearray | memoryview
-RAW_CODE = "(bytes)"  # the name of raw machine code, and of the one function that it is
+
+class Content(NamedTuple):
+    """What a file would hold, from somewhere else."""
+
+    name: str
+    data: bytes
 
 
-def read_source(source: Source, function: str | None, isa: str | None, base: int | None) -> "Program | Table":
-    """`isa` is that of raw code; an ELF file names its own. With `base`, the source is a raw image."""
+Source = str | os.PathLike[str] | bytes | bytearray | memoryview | Content
+RAW_CODE = UNNAMED  # the name of raw machine code, and of the one function that it is
+_OPENING_BYTES = 1 << 20  # enough to tell a table from a paste
+
+
+def read_source(
+    source: Source,
+    function: str | None,
+    isa: str | None,
+    base: int | None,
+    markers: bool = True,
+    cpu: str | None = None,
+) -> "Program | Table":
+    """`isa` and `cpu` settle what the source leaves open. With `base`, the source is a raw image."""
+    is_bytes = isinstance(source, bytes | bytearray | memoryview)
+    name, data = _content(source)
+    code: Image | bytes = data
+    if base is not None:
+        code = _raw_image(data, name, isa, base)
+    elif is_certain_binary(data) if is_bytes else is_binary(data[:HEAD_BYTES]):
+        from cyclecast.inputs.containers import load_image
+
+        code = load_image(data, name, isa)
+    elif not is_bytes:
+        from cyclecast.inputs.paste.text import decoded
+        from cyclecast.inputs.tables import is_packed_table, is_text_table
+
+        opening = decoded(data[:_OPENING_BYTES])
+        if is_packed_table(data) or "\0" in opening or is_text_table(opening):
+            from cyclecast.labels.table import parse_table
+
+            table = parse_table(io.BufferedReader(io.BytesIO(data)), name)
+            _refuse_function(function, "a table")
+            return table
+        from cyclecast.inputs.paste.load import load_paste
+
+        code = load_paste(data, name, isa, cpu)
+    if isinstance(code, bytes):
+        _refuse_function(function, "raw bytes")
+        return _raw_program(code, name, isa or X86_64, markers, is_paste=not is_bytes)
+    return _program(code, function, markers)
+
+
+def _content(source: Source) -> Content:
+    if isinstance(source, Content):
+        return source
     if isinstance(source, bytes | bytearray | memoryview):
-        data, name = bytes(source), RAW_CODE
-        if base is None and not data.startswith(ELF_MAGIC):
-            _refuse_function(function, "raw bytes")
-            return _raw_program(data, isa or X86_64)
+        return Content(RAW_CODE, bytes(source))
+    name = os.fspath(source)
+    try:
+        with Path(name).open("rb") as file:
+            return Content(name, read_binary(file, name))
+    except OSError as error:
+        if "\n" in name:
+            raise CyclecastError("a string is taken for a path; give assembly to predict_text") from None
+        raise CyclecastError(f"{name}: {error.strerror}") from None
+
+
+def _program(image: Image, function: str | None, markers: bool) -> Program:
+    """--function picks a marked region by its name, and otherwise looks past the markers."""
+    is_region = any(region.name == function for region in image.marked)
+    regions = marked_regions(image) if markers and (function is None or is_region) else []
+    if regions := [region for region in regions if function in (None, region.name)]:
+        program: Program = marked_program(image, regions)
     else:
-        name = os.fspath(source)
-        try:
-            with Path(source).open("rb") as file:
-                if base is None and not is_binary(file.peek(HEAD_BYTES)[:HEAD_BYTES]):
-                    from cyclecast.labels.table import parse_table
+        program = (written_program if image.lines else recovered)(image, function)
+    for noted in program.functions if image.lines or regions else ():
+        noted.notes += image.notes
+    if starts := list(image.members):
+        for member in program.functions:
+            member.notes.append(f"in {image.members[starts[bisect_right(starts, member.address) - 1]]}")
+    return program
 
-                    table = parse_table(file, name)
-                    _refuse_function(function, "a table")
-                    return table
-                data = read_binary(file, name)
-        except OSError as error:
-            raise CyclecastError(f"{name}: {error.strerror}") from None
-    from cyclecast.flow.recover import recover_program
-    from cyclecast.inputs.elf import load_elf
 
-    if base is None:
-        return recover_program(load_elf(data, name), function)
+def _raw_image(data: bytes, name: str, isa: str | None, base: int) -> Image:
+    from cyclecast.inputs.raw import load_raw
+
     if data.startswith(ELF_MAGIC):
         raise CyclecastError(f"{name} is an ELF file, which has its own addresses; leave out --base")
     if isa is None:
         raise CyclecastError("a raw image does not say what it runs on; give --cpu or --isa")
-    from cyclecast.inputs.raw import load_raw
-
-    return recover_program(load_raw(data, name, isa, base), function)
+    return load_raw(data, name, isa, base)
 
 
 def _refuse_function(function: str | None, what: str) -> None:
@@ -57,17 +116,17 @@ def _refuse_function(function: str | None, what: str) -> None:
         raise CyclecastError(f"--function needs a binary with functions in it, not {what}")
 
 
-def _raw_program(code: bytes, isa: str) -> Program:
+def _raw_program(code: bytes, name: str, isa: str, markers: bool, is_paste: bool) -> Program:
     if not code:
         raise CyclecastError("there are no bytes to predict")
     decoded = decode_blocks([code], isa)
     if decoded.undecoded:
-        raise CyclecastError(decoded.faults[0])
-    if decoded.counts[0] == decoded.lengths[0]:  # no branch, so there is no flow to recover
-        block = Block(0, code, int(decoded.counts[0]))
-        return Program(RAW_CODE, isa, [Function(RAW_CODE, 0, len(code), [block], [], [0], isa=isa)])
-    from cyclecast.flow.recover import recover_program
-    from cyclecast.inputs.image import Image, Region, Symbol
-
+        raise CyclecastError(f"{name}: {decoded.faults[0]}" if is_paste else decoded.faults[0])
     regions = [Region(0, code)]
-    return recover_program(Image(RAW_CODE, isa, regions, regions, [Symbol(0, len(code), RAW_CODE, True)]))
+    image = Image(name, isa, regions, regions, [Symbol(0, len(code), RAW_CODE, True)])
+    if is_paste:
+        image.lines = {address: 1 for address, _, _ in backend(isa, "listing").listing(code)}
+    elif decoded.counts[0] == decoded.lengths[0] and not (markers and marked_regions(image)):
+        block = Block(0, code, int(decoded.counts[0]))  # no branch, so there is no flow to recover
+        return Program(RAW_CODE, isa, [Function(RAW_CODE, 0, len(code), [block], [], [0], isa=isa)])
+    return _program(image, None, markers)

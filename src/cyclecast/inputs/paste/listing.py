@@ -1,0 +1,144 @@
+"""A disassembly as statements, with labels where its branches go."""
+
+import re
+from itertools import pairwise
+
+from cyclecast.inputs.paste.expressions import number
+from cyclecast.inputs.paste.listing_rows import Row, Stretch, read_rows
+from cyclecast.inputs.paste.outline import HERE
+from cyclecast.inputs.paste.statements import Draft, Kind, LineError, Statement
+from cyclecast.isa.assembly import AssemblySyntax
+from cyclecast.isa.control import CALL, FALL
+
+UNKNOWN = "(not linked)"  # the callee in an object file, where the listing shows no relocations
+_DATA_BYTES = {".byte": 1, ".short": 2, ".hword": 2, ".word": 4, ".long": 4, ".quad": 8, ".xword": 8}
+_TARGET = re.compile(
+    r"#?(?:0x)?(?P<address>[0-9a-f]+)h?(?: <(?P<name>.*)>)?|(?P<before>.*) \((?P<after>[0-9a-f`]+)h?\)|<(?P<only>.*)>",
+    re.IGNORECASE,
+)
+_PLACE = re.compile(r"(.*?)(?:\+(\w+))?")
+_LONGEST_INSTRUCTION = 15
+
+
+def read_listing(lines: list[str], syntax: AssemblySyntax) -> Draft:
+    stretches = read_rows(lines, syntax)
+    rows = [row for stretch in stretches for row in stretch.rows]
+    is_placed = all(row.address is not None for row in rows)
+    builder = _Builder(syntax, is_placed, any(row.address == 0 or row.relocation for row in rows))
+    builder.draft.has_underscores = any("format mach-o" in line or "(__TEXT," in line for line in lines[:10])
+    for part in _parts(stretches, is_placed):
+        builder.add_part(part)
+    return builder.draft
+
+
+def _parts(stretches: list[Stretch], is_placed: bool) -> list[list[Stretch]]:
+    """Addresses start again with each section or object, and with each function in perf's view."""
+    parts: list[list[Stretch]] = []
+    seen: set[int | None] = set()
+    for stretch in stretches:
+        if is_placed and not stretch.marks:  # gdb can list in the order of the source
+            stretch.rows = sorted(
+                {row.address: row for row in stretch.rows}.values(), key=lambda r: r.address or 0
+            )
+        addresses = {row.address for row in stretch.rows} - {None}
+        if not parts or not seen.isdisjoint(addresses):
+            parts.append([])
+            seen = set()
+        parts[-1].append(stretch)
+        seen |= addresses
+    return [sorted(part, key=lambda s: s.rows[0].address or 0) if is_placed else part for part in parts]
+
+
+class _Builder:
+    def __init__(self, syntax: AssemblySyntax, is_placed: bool, is_unlinked: bool) -> None:
+        self.draft = Draft()
+        self._syntax, self._is_placed, self._is_unlinked = syntax, is_placed, is_unlinked
+        self._top = self._shift = self._first = self._last = 0
+        self._labels: dict[int | None, str] = {}  # of this part, by the addresses that it shows
+
+    def add_part(self, stretches: list[Stretch]) -> None:
+        rows = [row for stretch in stretches for row in stretch.rows]
+        self._first, self._last = rows[0].address or 0, rows[-1].address or 0
+        self._shift = max(0, -(-(self._top - self._first) // 16) * 16)
+        self._labels = {row.address: f".{row.line}" for row in rows if row.address is not None}
+        self._labels |= {
+            s.rows[0].address: s.name for s in stretches if s.name and s.rows[0].address is not None
+        }
+        sizes = {
+            row.line: after.address - row.address
+            for row, after in pairwise(rows)
+            if self._is_placed and row.address is not None and after.address is not None
+        }
+        for stretch in stretches:
+            marks = stretch.marks[::-1]
+            for index, row in enumerate(stretch.rows):
+                while marks and marks[-1][0] <= index:
+                    self.draft.statements.append(marks.pop()[1])
+                statement = self._statement(row, sizes.get(row.line))
+                names = {stretch.name if not index else None, self._labels.get(row.address)} - {None}
+                self.draft.statements += [
+                    *(
+                        Statement(row.line, Kind.LABEL, str(name), address=statement.address or 0)
+                        for name in names
+                    ),
+                    statement,
+                ]
+            self.draft.statements += [mark for _, mark in reversed(marks)]
+        self._top = self._last + self._shift + _LONGEST_INSTRUCTION
+
+    def _statement(self, row: Row, size: int | None) -> Statement:
+        order = 1 if self._syntax.alignment == 1 else -1  # Arm's are shown as words
+        code = b"".join(bytes.fromhex(group)[::order] for group in row.groups)
+        size = len(code) or (size if size and 0 < size <= _LONGEST_INSTRUCTION else None)
+        address = row.address + self._shift if self._is_placed and row.address is not None else None
+        statement = Statement(row.line, Kind.INSTRUCTION, row.text, size, address=address, code=code)
+        word, _, rest = row.text.partition(" ")
+        if word in _DATA_BYTES or (word.startswith(".inst") and not code):
+            statement.kind = Kind.DATA if word in _DATA_BYTES else Kind.ENCODED
+            statement.text, statement.size = rest, _DATA_BYTES.get(word, 4)
+            return statement
+        if word in ("(bad)", "<unknown>") and not code:
+            raise LineError(
+                row.line, "the disassembler could not read this; paste the listing with its bytes"
+            )
+        kind, at = self._syntax.transfer(row.text)
+        if at is not None and (target := _TARGET.fullmatch(row.text, at)):
+            statement.text, statement.transfer = row.text[:at], kind
+            self._aim(statement, row, target)
+        elif not code:
+            statement.text = re.sub(r" <.*>$", "", row.text)
+        return statement
+
+    def _aim(self, statement: Statement, row: Row, match: re.Match[str]) -> None:
+        digits = match["address"] or match["after"]
+        address = int(digits.replace("`", ""), 16) if digits else None
+        place = _PLACE.fullmatch(match["name"] or match["before"] or match["only"] or "")
+        assert place is not None
+        name, offset = place[1].removesuffix("@plt").rpartition("!")[2], number(place[2] or "0") or 0
+        is_branch = statement.transfer != FALL
+        size = statement.size or (4 if self._syntax.has_pools else 5)
+        seems = (
+            self._syntax.unlinked_target(row.address or 0, size) if self._is_unlinked and is_branch else None
+        )
+        is_elsewhere = (
+            self._syntax.has_pools and name and not offset and self._labels.get(address, name) != name
+        )
+        if is_branch and row.relocation:
+            statement.target = row.relocation
+        elif seems is not None and (address == seems or is_elsewhere) and row.address is not None:
+            is_named = self._syntax.has_pools and name and not offset
+            statement.target = name if is_named else UNKNOWN
+        elif statement.text.startswith("adrp"):
+            statement.target = f"page {digits}"
+        elif address in self._labels:
+            statement.target = self._labels[address]
+        elif address is None or not self._labels:  # the listing has no addresses
+            statement.target, statement.offset = name or f"sub_{digits}", offset
+        else:
+            known = f"{name}+{offset:#x}" if offset else name or f"sub_{address:x}"
+            is_beyond = not self._first <= address <= self._last and self._is_placed and not self._shift
+            if statement.code or (is_beyond and (statement.transfer != CALL or not name)):
+                self.draft.outside[address + self._shift] = known
+                statement.target, statement.offset = HERE, address - (row.address or 0)
+            else:
+                statement.target = known

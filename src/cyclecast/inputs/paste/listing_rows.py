@@ -1,0 +1,210 @@
+"""Taking apart the lines of disassemblers, debuggers and profilers: address, bytes and text."""
+
+import re
+from dataclasses import dataclass, field
+from itertools import islice
+
+from cyclecast.inputs.paste.pieces import marker_in
+from cyclecast.inputs.paste.statements import Kind, LineError, Statement
+from cyclecast.isa.assembly import AssemblySyntax
+from cyclecast.isa.control import FALL
+from cyclecast.isa.evidence import signs_in
+
+_PERCENTS = re.compile(r" *+(?:\d+[.,]\d\d%? *+)++(?:[:│|]|(?= |$)|(?<= ))| *+(?:Percent *)?[:│]")
+_IS_PERF = re.compile(r" *+(?:\d+[.,]\d\d%? *+)++[:│|]| *Percent\b| *│")
+_DRAWING = re.compile(r"[←-⇿─-◿]")
+_ARROWS = r"[\s/\\|+>=*,`'-]*+"  # the current instruction, or the jumps that objdump and radare2 draw
+_ADDRESS = re.compile(
+    rf"{_ARROWS}(?:\S+\.(?:go|s):\d+\s+|\.?\w*text:|\S+\[(?=0x))?(?:0x)?(?P<address>[0-9a-f]{{8}}`[0-9a-f]{{8}}|[0-9a-f]{{1,16}})\]?"
+    rf"(?: <(?P<place>.*?)>(?=:| [0-9a-z]))?(?P<colon>:)?(?=\s){_ARROWS}(?P<rest>.*)",
+    re.IGNORECASE,
+)
+_BYTES = re.compile(
+    r"(?!(?:fadd|fabd)\s+\S*[,(]|fadd\s+\w+ ptr|dc\s+[a-z]+,)"
+    r"((?:[0-9a-f]{2} )*+[0-9a-f]{2}|(?:[0-9a-f]{2} )*[0-9a-f]{2}|[0-9a-f]{4} [0-9a-f]{4}|(?:0x)?(?:[0-9a-f]{2}){2,15})(?:\s++|$)",
+    re.IGNORECASE,
+)
+_HEADING = re.compile(
+    r"\s*(?:(?P<address>[0-9a-f]+) )?<(?P<objdump>.+)>(?: \(File Offset: \w+\))?:|Dump of assembler code for function (?P<gdb>.+):"
+    r"|\S+`(?P<lldb>.+):|TEXT (?P<go>\S+)\(SB\).*|(?P<masm>\S.*?)\s+(?:PROC|proc near)\b.*"
+)
+_PLAIN_HEADING = re.compile(r"(?:\w+!)?([^\s/;#].*?)(?: \[\S+ @ \d+\])?:\s*(?:[;#].*)?")
+_RELOCATION = re.compile(r"\s(?:R_[A-Z0-9_]+|(?:X86_64|ARM64)_RELOC_\w+|IMAGE_REL_\w+)\s+(.+)")
+_FORMAT = re.compile(r".*:\s+file format (.+)")
+_ANNOTATED = re.compile(r"\s+[a-z][\w.]*\s[^#;@/<]*\b[0-9a-f]+ <.+>$")
+_MNEMONIC = re.compile(r"(?:[a-z{][\w.{},]*|\.\w[\w.]*|\(bad\)|<unknown>)(?:\s|$)", re.IGNORECASE)
+_C_SOURCE = re.compile(
+    r"(?:if|for|while|do|else|return|switch|case|static|void|char|long|unsigned|float|double|const|let|fn|pub)\b"
+    r"|int [a-z_*]|.*(?:[;{]$| [-+*/|&^<>!=]?= )"
+)
+_SAMPLE = 5000
+
+
+@dataclass(slots=True)
+class Row:
+    line: int
+    address: int | None
+    groups: list[str]  # of hex digits, as they are shown
+    text: str
+    relocation: str | None = None  # the symbol
+
+
+@dataclass(slots=True)
+class Stretch:
+    """The rows under one heading."""
+
+    line: int
+    name: str | None
+    rows: list[Row] = field(default_factory=list)
+    marks: list[tuple[int, Statement]] = field(default_factory=list)  # labels and markers, by the row after
+
+
+def is_listing(lines: list[str]) -> bool:
+    written = list(islice(filter(None, lines), _SAMPLE))
+    addressed = 0
+    for line in written:
+        line = line[:1000]
+        heading = _HEADING.fullmatch(line)
+        if heading and (heading["address"] or heading["gdb"] or re.fullmatch(r"<[\w.]+>:", line)):
+            return True
+        if _IS_PERF.match(line) or _ANNOTATED.match(line):
+            return True
+        if (row := _ADDRESS.match(line)) and re.search(r"\d", row["address"]):
+            code = _BYTES.match(row["rest"])
+            if _MNEMONIC.match(row["rest"], code.end() if code else 0):
+                if code or row["place"] or len(row["address"]) >= 6:
+                    return True
+                addressed += 1
+    has_local_labels = any(re.search(r"\s\d+[bf]$", line) for line in written)
+    return addressed > max(1, 0.6 * len(written)) and not has_local_labels
+
+
+def read_rows(lines: list[str], syntax: AssemblySyntax) -> list[Stretch]:
+    is_perf = any(map(_IS_PERF.match, lines))
+    sampled = [is_perf and bool(re.match(r" *\d+[.,]\d\d", line)) for line in lines]
+    if is_perf:
+        lines = [line[match.end() :] if (match := _PERCENTS.match(line)) else line for line in lines]
+    lines = [line if line.isascii() else _DRAWING.sub(" ", line) for line in lines]
+    reader = _RowReader(lines, syntax, is_perf)
+    for number, line in enumerate(lines, 1):
+        if line.strip():
+            reader.read(number, line, sampled[number - 1])
+    return [stretch for stretch in reader.stretches if stretch.rows]
+
+
+class _RowReader:
+    def __init__(self, lines: list[str], syntax: AssemblySyntax, is_perf: bool) -> None:
+        self._syntax = syntax
+        self.stretches = [Stretch(1, None)]
+        self._comment = re.compile(rf"\s(?:;|//|{syntax.comment.replace('|@|', '|@ |')}).*")
+        rows = [row for line in lines if (row := _ADDRESS.match(line)) and re.search(r"\d", row["address"])]
+        rows = [row for row in rows if row["colon"] or len(row["address"]) > 4] or [
+            row
+            for row in rows
+            if _MNEMONIC.match(row["rest"]) and not _BYTES.match(row[0].lstrip() + " ") or "\t" not in row[0]
+            if not _only_bytes(row[0]) and not is_perf
+        ]
+        self._needs_colon = 2 * sum(bool(row["colon"]) for row in rows) > len(rows)
+        # perf's own view has addresses only where jumps go.
+        is_sparse = is_perf and any(
+            re.match(r"\s+(?:retq?|(?:mov|add|cmp|ldr)\w*\s+[^=]*,[^;]*)$", line) for line in lines
+        )
+        self._needs_address = bool(rows) and not is_sparse
+        self._has_addresses = bool(rows)
+        texts = [row["rest"] for row in rows] or [line.strip() for line in lines if line[:1].isspace()]
+        self._has_bytes = 2 * sum(bool(_BYTES.match(text)) for text in texts) > len(texts)
+        self._has_plain_headings = not is_perf and not any(
+            (heading := _HEADING.fullmatch(line)) and not heading["masm"] for line in lines
+        )
+
+    def read(self, number: int, line: str, is_sampled: bool) -> None:
+        stretch = self.stretches[-1]
+        if relocation := _RELOCATION.search(line):
+            line = line[: relocation.start()]
+        if (known := _FORMAT.fullmatch(line)) and not re.search(
+            "x86-64|arm|aarch64", known[1], re.IGNORECASE
+        ):
+            raise LineError(number, "cyclecast reads code for x86-64, AArch64 and 32-bit Arm")
+        if marker := marker_in(line):
+            stretch.marks.append(
+                (len(stretch.rows), Statement(number, Kind.BEGIN if marker[0] else Kind.END, marker[1]))
+            )
+        elif heading := _HEADING.fullmatch(line):
+            self._start(number, heading[str(heading.lastgroup)])
+        elif line.startswith("Disassembly of") or known:
+            self._start(number, None)
+        else:
+            self._row(number, line, is_sampled)
+        if relocation and stretch.rows:
+            stretch.rows[-1].relocation = re.sub(r"[-+]0x[0-9a-f]+$", "", relocation[1])
+
+    def _start(self, number: int, name: str | None) -> None:
+        if not re.match(r"\$[adtx]\b", name or ""):  # Arm's mapping symbols
+            self.stretches.append(Stretch(number, name))
+
+    def _row(self, number: int, line: str, is_sampled: bool) -> None:
+        address, rest, rows = None, line.strip(), self.stretches[-1].rows
+        row = _ADDRESS.match(line) if self._has_addresses else None
+        is_wrapped = (
+            row
+            and not row["colon"]
+            and len(row["address"]) == 2
+            and _BYTES.match(rest)
+            and (self._has_bytes or _only_bytes(rest))
+        )
+        if (
+            row
+            and not is_wrapped
+            and (row["colon"] or not self._needs_colon or (row["place"] and self._needs_address))
+        ):
+            address, rest = int(row["address"].replace("`", ""), 16), row["rest"]
+            name = re.sub(r"\+\w+$", "", row["place"] or "")
+            if name and name != self.stretches[-1].name:
+                self._start(number, name)
+                rows = self.stretches[-1].rows
+        code = _BYTES.match(rest.removeprefix("-")) if self._has_bytes or _only_bytes(rest) else None
+        groups = code[1].lower().removeprefix("0x").split() if code else []
+        text = " ".join(
+            self._comment.sub("", " " + rest.removeprefix("-")[code.end() if code else 0 :]).split()
+        )
+        if code and not self._has_bytes:
+            return
+        if (
+            code
+            and rows
+            and (not text or (address is None and not rows[-1].text))
+            and self._continues(rows[-1], address)
+        ):
+            rows[-1].groups += groups
+            rows[-1].text += text
+        elif code and (address is not None or not self._needs_address):
+            rows.append(Row(number, address, groups, text))
+        elif not code and (heading := _PLAIN_HEADING.fullmatch(line if address is None else rest)):
+            if self._has_plain_headings and not re.search(
+                r"\.(?:[ch]|cc|cpp|rs|o|obj)$|\(\)$| of |^\(", heading[1]
+            ):
+                self._start(number, heading[1])
+        elif not self._has_bytes and self._is_instruction(text, address is not None, is_sampled):
+            rows.append(Row(number, address, [], text))
+
+    def _continues(self, last: Row, address: int | None) -> bool:
+        """Whether bytes without text are the rest of a long instruction."""
+        if address is None or last.address is None:
+            return not self._needs_colon or not self._needs_address
+        return address == last.address + sum(map(len, last.groups)) // 2 and bool(last.text)
+
+    def _is_instruction(self, text: str, has_address: bool, is_sampled: bool) -> bool:
+        if not _MNEMONIC.match(text) or (self._needs_address and not has_address):
+            return False
+        if has_address or is_sampled:
+            return True
+        if _C_SOURCE.match(text) or text.startswith(("Samples", "Percent", "Event")):
+            return False
+        is_bare = (
+            re.fullmatch(r"[a-z]\w+(?: [$#]?-?\w+| \w+ \w+)?", text) and "_" not in text and text.islower()
+        )
+        return bool(is_bare or signs_in([text]) or self._syntax.transfer(text).kind != FALL or "," in text)
+
+
+def _only_bytes(text: str) -> bool:
+    return bool(re.fullmatch(r"\s*+(?:[0-9a-f]{2} )*[0-9a-f]{2}", text, re.IGNORECASE))

@@ -1,0 +1,46 @@
+"""The image of a listing that shows its bytes, which needs no assembler."""
+
+from cyclecast.inputs.image import Image, Region
+from cyclecast.inputs.paste.outline import HERE, Outline
+from cyclecast.inputs.paste.statements import LineError
+from cyclecast.isa import backend
+from cyclecast.isa.control import FALL
+
+_MOST_ELIDED = 4096  # objdump leaves out runs of zeros, which on Arm may be in a function's literal pool
+
+
+def place(outline: Outline, name: str) -> Image:
+    """Also sets the address and size of each of the outline's statements."""
+    syntax, end = outline.syntax, 0
+    for statement in outline.code:
+        if statement.code:
+            if statement.address is not None and statement.address < end:
+                raise LineError(statement.line, "this overlaps the instruction before it")
+            statement.address = statement.address or end
+            end = statement.address + len(statement.code)
+            if end >= 1 << 64:
+                raise LineError(statement.line, "the address is too high")
+    externals: dict[str, int] = {}
+    externals_at = (end | 0xFFF) + 1
+    for statement in reversed(outline.code):
+        statement.size = len(statement.code)
+        statement.address = end = statement.address or 0 if statement.code else end
+    reader = backend(syntax.isa, "control").Reader
+    runs: list[tuple[int, bytearray]] = []
+    for statement in (s for s in outline.code if s.code):
+        address, code = statement.address or 0, statement.code
+        if statement.target not in (None, HERE) and statement.transfer != FALL:
+            seems = syntax.unlinked_target(address, len(code))
+            if reader(code, address).run(address, bytearray(len(code)), address)[2] == seems:
+                label = outline.label(str(statement.target), statement)
+                made_up = externals_at + 16 * len(externals)
+                target = label.address or 0 if label else externals.setdefault(str(statement.target), made_up)
+                code = syntax.aimed(code, address, target)
+        gap = address - runs[-1][0] - len(runs[-1][1]) if runs else None
+        if gap is None or gap > _MOST_ELIDED * syntax.has_pools:
+            runs.append((address, bytearray(code)))
+        else:
+            runs[-1][1].extend(bytes(gap) + code)
+    regions = [Region(address, bytes(data)) for address, data in runs]
+    named = outline.draft.outside | {address: symbol for symbol, address in externals.items()}
+    return Image(name, syntax.isa, regions, regions, externals=named)

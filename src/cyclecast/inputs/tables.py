@@ -1,0 +1,30 @@
+"""Telling a table from a paste."""
+
+import re
+
+from cyclecast.isa.evidence import signs_in
+
+_PACKED = (b"PAR1", b"\x1f\x8b")  # Parquet, gzip
+_SEPARATOR = re.compile(r"[,;\t|]")
+_BHIVE_ROW = re.compile(r'"?[0-9a-fA-F]*"?[,;\t]"?-?[0-9][0-9.]*(?:,\d+)?"?\s*')
+_HEX_CELL = re.compile(r'(?:^|[,;\t|])[ "]*(?:(?:0x|\\x)?[0-9a-fA-F]{2} ?)++[ "]*(?:$|[,;\t|])')
+_HEADER_SEARCH_LINES = 100
+_ROWS_LOOKED_AT = 20
+
+
+def is_packed_table(data: bytes) -> bool:
+    return data.startswith(_PACKED)
+
+
+def is_text_table(opening: str) -> bool:
+    """Whether a text that starts like this has a header with a `hex` column, or is one of BHive's files.
+
+    Assembly may have a symbol or a comment that reads `hex`, and a table may have a column of assembly.
+    """
+    lines = re.split(r"\r\n?|\n", opening, maxsplit=_HEADER_SEARCH_LINES + _ROWS_LOOKED_AT)[:-1] or [opening]
+    for index, line in enumerate(lines[:_HEADER_SEARCH_LINES]):
+        if "hex" in (cell.strip(' "').casefold() for cell in _SEPARATOR.split(line)) and not signs_in([line]):
+            rows = [row for row in lines[index + 1 :][:_ROWS_LOOKED_AT] if row.strip()]
+            if not signs_in(lines) or 2 * sum(bool(_HEX_CELL.search(row)) for row in rows) > len(rows):
+                return True
+    return bool(_BHIVE_ROW.fullmatch(next((line for line in lines if line.strip()), "")))

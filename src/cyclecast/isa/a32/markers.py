@@ -1,0 +1,3 @@
+"""No tool has byte markers for 32-bit Arm."""
+
+MARKERS = ()

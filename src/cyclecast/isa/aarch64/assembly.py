@@ -1,0 +1,55 @@
+"""AArch64 assembly text, as GNU's and Apple's tools write it."""
+
+import re
+
+from cyclecast.isa import AARCH64, control
+from cyclecast.isa.aarch64.relocations import patch
+from cyclecast.isa.assembly import NO_TRANSFER, AssemblySyntax, Spelled, Transfer
+
+_CONDITION = "(?:eq|ne|cs|hs|cc|lo|mi|pl|vs|vc|hi|ls|ge|lt|gt|le|al|nv)"
+_TRANSFER = re.compile(
+    rf"(?P<call>bl )|(?P<jump>b )|(?P<branch>bc?\.\w+ |b{_CONDITION} |cbn?z [^,]*, ?|tbn?z [^,]*,[^,]*, ?)"
+    r"|(?P<address>(?:adrp?|ldr|ldrsw|prfm) [^,]*, ?(?![ \[=]))|(?P<stop>(?:ret\w*|brk|udf)\b)|(?P<table>br(?:a\w+)? )"
+    r"|(?P<indirect>blr)",
+    re.IGNORECASE,
+)
+_DIRECT = {"call": control.CALL, "jump": control.JUMP, "branch": control.BRANCH, "address": control.FALL}
+_OTHERS = {"stop": control.RETURN, "table": control.JUMP_INDIRECT, "indirect": control.CALL_INDIRECT}
+_APPLE = re.compile(r"(\w+)@(got|tlvp)?page(off)?\b")
+_JUMP26 = 282
+
+
+class Syntax(AssemblySyntax):
+    isa = AARCH64
+    comment = r"^#|(?<=\s)[#@] "
+    reserved = re.compile(
+        rf"(?:[xwbhsdqvzp]\d\d?|pn\d+|za\w*)(?:\.\w+)?|[xw]zr|w?sp|lr|fp|[lar][so][lr]|msl|[su]xt[bhwx]|mul|vl\d*"
+        rf"|{_CONDITION}"
+    )
+
+    def options(self) -> list[str]:
+        return ["-triple", "aarch64-linux-gnu", "-target-feature", "+all"]
+
+    def transfer(self, instruction: str) -> Transfer:
+        if not (match := _TRANSFER.match(instruction)):
+            return NO_TRANSFER
+        kind = str(match.lastgroup)
+        return Transfer(_DIRECT[kind], match.end()) if kind in _DIRECT else Transfer(_OTHERS[kind])
+
+    def spell(self, instruction: str, size: int | None) -> Spelled:
+        mnemonic, _, operands = instruction.partition(" ")
+        operands = _APPLE.sub(_as_elf, operands).replace("@plt", "").replace(":secrel_", ":tprel_")
+        if mnemonic.lower() == "ldr":
+            operands = operands.replace(":tprel_lo12:", ":lo12:")
+        return Spelled(f"{mnemonic.lower()} {operands}")
+
+    def aimed(self, code: bytes, address: int, target: int) -> bytes:
+        word = int.from_bytes(code, "little")
+        return patch(_JUMP26, target, address, 0, word) if word >> 26 & 0x1F == 5 else code
+
+
+def _as_elf(match: re.Match[str]) -> str:
+    name, through_slot, is_offset = match.groups()
+    if through_slot:
+        return f":got_lo12:{name}" if is_offset else f":got:{name}"
+    return f":lo12:{name}" if is_offset else name

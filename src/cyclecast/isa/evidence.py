@@ -1,0 +1,47 @@
+"""Telling from assembly text which instruction set it is for, without loading any of them."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable
+
+from cyclecast.isa import A32, AARCH64, THUMB, X86_64
+
+_SIGNS = re.compile(
+    r"(?P<x86>%[a-z]{2}|%[rk]\d|\b(?:[re](?:[a-d]x|[sd]i|[sb]p)|rip|[xyz]mm\d+|r\d+[dwb]|ptr|[a-d][xh]|[bcd]l,)"
+    r"(?!\w)|^j(?:mp|n?[ezsgl])\b|^call\b|x86.64)"
+    r"|(?P<aarch64>\b(?:[xw](?:\d\d?|zr)\b|[vzp]\d\d?\.\d*[bhsdq]\b)|^b\.[a-z]{2}\b|^f\w+ +[sdh]\d|aarch64|arm64)"
+    r"|(?P<arm>\b(?:r[0-7]|lr|pc)\b|^v\w+\.[fisu]?\d|^(?:ldr|str|adds|subs|movs)\w* +r\d|^it[te]* |^\.thumb"
+    r"|^\.syntax|littlearm)"
+)
+_SETS = {"x86": X86_64, "aarch64": AARCH64, "arm": THUMB}
+_COMMENT = re.compile(r"//|;|[#@] |^#|\"|<")
+_A32 = re.compile(
+    r"^[ \t]*\.(?:arm|code\s+32)\b|^ *[0-9a-f]+:\s+e[0-9a-f]{7}\s+[a-z]", re.MULTILINE | re.IGNORECASE
+)
+_THUMB = re.compile(
+    r"^[ \t]*\.(?:thumb|code\s+16)|^ *[0-9a-f]+:\s+[0-9a-f]{4}\s", re.MULTILINE | re.IGNORECASE
+)
+_ENOUGH = 200
+
+
+def signs_in(lines: Iterable[str]) -> Counter[str]:
+    """How many lines speak for each instruction set. Thumb stands for all of 32-bit Arm."""
+    votes: Counter[str] = Counter()
+    for line in lines:
+        code = _COMMENT.split(line[:200].strip().lower().replace("\t", " "), 1)[0]
+        votes.update({_SETS[str(sign.lastgroup)] for sign in _SIGNS.finditer(code)})
+        if votes.total() >= _ENOUGH:
+            break
+    return votes
+
+
+def isa_of(votes: Counter[str], text: str, expected: str | None) -> str:
+    """`expected`, unless the text is plainly for another set."""
+    family = THUMB if expected == A32 else expected
+    if votes and (family is None or not votes[family]):
+        family = votes.most_common(1)[0][0]
+    if family != THUMB:
+        return family or X86_64
+    if _THUMB.search(text):
+        return THUMB
+    return A32 if expected == A32 or _A32.search(text) else THUMB
