@@ -4,6 +4,8 @@ import gc
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+_MANY_OBJECTS = 20_000
+
 
 @contextmanager
 def collector_paused() -> Iterator[None]:
@@ -14,4 +16,7 @@ def collector_paused() -> Iterator[None]:
         yield
     finally:
         if was_enabled:
+            if gc.get_count()[0] > _MANY_OBJECTS and not gc.get_freeze_count():
+                gc.freeze()  # with the next line, this moves them to the oldest generation without a scan
+                gc.unfreeze()
             gc.enable()

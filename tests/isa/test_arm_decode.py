@@ -138,13 +138,21 @@ def test_random_blocks_decode_the_same_alone_and_in_a_batch(isa):
 def test_taking_constants_and_registers_out_by_their_bits_changes_nothing(isa):
     random = Random(4)
     words = [random.getrandbits(32) | (0xF000 if isa == "thumb" else 0) for _ in range(6000)]
+    if isa == "thumb":
+        for mask, match, *_ in backend(isa, "decode")._FIELDS * 300:
+            words.append(random.getrandbits(32 if match & 0xFFFF >= 0xE800 else 16) & ~mask | match)
     if isa == "aarch64":  # each class of encodings, often with the same or a special register
         for mask, match, _ in backend(isa, "decode")._NAMED * 600:
             word = random.getrandbits(32)
             for low in random.sample((0, 5, 10, 16), random.randrange(5)):
                 word = word & ~(31 << low) | random.choice((0, 1, 7, 7, 30, 31)) << low
             words.append(word & ~mask | match)
-    blocks = decode_blocks([word.to_bytes(4, "little") for word in words], isa, with_branch=True)
+    sizes = [2 if isa == "thumb" and word < 0xE800 else 4 for word in words]
+    blocks = decode_blocks(
+        [word.to_bytes(size, "little") for word, size in zip(words, sizes, strict=True)],
+        isa,
+        with_branch=True,
+    )
     describe = backend(isa, "describe").describe
     for block, word in enumerate(words):
         own = describe(word)

@@ -1,5 +1,7 @@
+import csv
 import gzip
 import io
+from random import Random
 
 import pyarrow
 import pyarrow.parquet
@@ -100,6 +102,19 @@ def test_a_newer_format_is_refused(tmp_path):
 def test_formulas_stay_text_and_numbers_stay_numbers():
     write_csv(Table({"=name": ["=1+1", "@SUM(A1)", "-2+3", "-2.5", -2.5]}), text := io.StringIO())
     assert text.getvalue().split() == ["'=name", "'=1+1", "'@SUM(A1)", "'-2+3", "-2.5", "-2.5"]
+
+
+def test_the_csv_module_reads_back_what_is_written():
+    random = Random(0)
+    for width in (1, 2, 5) * 30:
+        texts = ["".join(random.choices('ab ,"\n\r;é', k=random.randrange(4))).lstrip("\r") for _ in range(6)]
+        kinds = [texts, ["a", "b"], [1, 2.5, -1e-7], [*texts, None, 3]]
+        columns = {f"c{n}": random.choices(random.choice(kinds), k=7) for n in range(width)}
+        write_csv(Table(columns), file := io.StringIO(newline=""))
+        rows = [
+            ["" if cell is None else str(cell) for cell in row] for row in zip(*columns.values(), strict=True)
+        ]
+        assert list(csv.reader(io.StringIO(file.getvalue(), newline=""))) == [list(columns), *rows]
 
 
 def test_a_failed_write_leaves_the_old_table(tmp_path):

@@ -1,5 +1,8 @@
 """The bundled models on single blocks."""
 
+import gc
+import json
+import shutil
 import subprocess
 import sys
 from random import Random
@@ -9,7 +12,10 @@ from assembling import assemble
 from toolchain import build
 
 import cyclecast
-from cyclecast.targets.lookup import BUNDLED
+from cyclecast.memory import collector_paused
+from cyclecast.prediction.predictor import Predictor
+from cyclecast.targets.folder import CARD
+from cyclecast.targets.lookup import BUNDLED, user_models
 
 X86_CPUS = ["znver5", "skylake", "haswell", "ivybridge"]
 
@@ -51,6 +57,43 @@ def test_a_block_is_the_same_alone_and_in_any_batch():
             (together[index].cycles, together[index].high), abs=2e-4
         )
     assert all(block.low <= block.cycles <= block.high for block in together if not block.unpriced)
+
+
+def test_the_network_runs_once_for_blocks_that_differ_only_in_names(monkeypatch):
+    texts = ["imul rax, rbx; add rax, 5", "imul rsi, rdx; add rsi, 6", "imul rsi, rdx; add rcx, 6"]
+    codes, run, counts = list(map(assemble, texts)), Predictor._run, []
+    alone = [cyclecast.predict_blocks([code], "znver5")[0].cycles for code in codes]
+    monkeypatch.setattr(Predictor, "_run", lambda *given: (counts.append(len(given[2])), run(*given)))
+    together = cyclecast.predict_blocks(codes * 20_000, "znver5")
+    assert counts == [2]
+    assert [block.cycles for block in together] == pytest.approx(alone * 20_000, abs=2e-4)
+    assert cyclecast.predict_blocks([], "znver5") == []
+
+
+def test_a_warm_call_notices_a_model_that_was_installed_or_trained_again():
+    bundled, folder = priced("imul rax, rbx", "skylake").cycles, user_models() / "skylake"
+    shutil.copytree(BUNDLED / "skylake", folder)
+    card = json.loads((folder / CARD).read_text())
+    for times in (2, 4):
+        card["networks"][0]["scale"] *= 2
+        (folder / CARD).write_text(json.dumps(card))
+        assert priced("imul rax, rbx", "skylake").cycles == pytest.approx(times * bundled, abs=1e-3)
+    shutil.rmtree(folder)
+    assert priced("imul rax, rbx", "skylake").cycles == bundled
+
+
+def test_a_program_leaves_no_cycles_for_the_paused_collector():
+    program = build("flow.c", "-O2")
+    cyclecast.predict(program, "znver5")  # loading makes some
+    with collector_paused():
+        gc.collect()
+        cyclecast.predict(program, "znver5")
+        gc.set_debug(gc.DEBUG_SAVEALL)
+        gc.collect()
+        gc.set_debug(0)
+    ours = [each for each in gc.garbage if type(each).__module__.startswith("cyclecast")]
+    gc.garbage.clear()
+    assert not ours
 
 
 def test_a_lone_branch_costs_nothing():

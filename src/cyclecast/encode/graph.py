@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from cyclecast.compiled import Scan
-from cyclecast.encode.context import describe_context
+from cyclecast.encode.context import CONTEXT_WORDS, describe_context
 from cyclecast.encode.encoding import Batch
 from cyclecast.encode.vocabulary import Vocabulary
 from cyclecast.isa.addresses import follow_addresses
@@ -60,6 +60,12 @@ class GraphEncoding:
         self._edges = find_edges(blocks, operands, addresses)
         self._edge_counts = self._edges.starts[1:] - self._edges.starts[:-1]
 
+    def fingerprints(self) -> Integers:
+        """Equal for blocks that the network cannot tell apart, as when only their registers' names differ."""
+        code, found = (self._blocks.starts, self._blocks.instruction), np.empty(len(self.sizes), np.int64)
+        _fingerprint(len(self._context), *code, self._traits, self._context, *self._edges, found)
+        return found
+
     def batch(self, chosen: Integers) -> Batch:
         lengths = self.sizes[chosen]
         count, edge_count = np.add.reduce(lengths), np.add.reduce(self._edge_counts[chosen])
@@ -87,6 +93,33 @@ class GraphEncoding:
 def _trait_numbers(vocabulary: Vocabulary, _size: int) -> RecordTable:
     """The size is part of the key, because a vocabulary that has grown knows more words."""
     return RecordTable(lambda record: array("i", vocabulary.numbers(record.traits)).tobytes(), np.int32)
+
+
+@Scan
+def _fingerprint(
+    starts: Any, instruction: Any, traits: Any, context: Any, edge_starts: Any, rows: Any, found: Any
+) -> None:
+    """A hash of 63 bits: among a million different blocks, two share one once in twenty million inputs."""
+
+    def mixed(state: int, value: int) -> int:
+        state = (state ^ value) * 0x2545F4914F6CDD1D & 0x7FFFFFFFFFFFFFFF
+        return state ^ state >> 31
+
+    for block in range(len(found)):
+        state = mixed(1, starts[block + 1] - starts[block] << 1)
+        for i in range(starts[block], starts[block + 1]):
+            for column in range(0, TRAITS, 2):
+                state = mixed(
+                    state, traits[instruction[i], column] << 31 | traits[instruction[i], column + 1]
+                )
+            words = 0
+            for column in range(context.shape[1]):
+                words = words * CONTEXT_WORDS + context[i, column]
+            state = mixed(state, words)
+        for e in range(edge_starts[block], edge_starts[block + 1]):
+            ends = rows[e, PRODUCER] << 24 | rows[e, CONSUMER]
+            state = mixed(state, ends << 12 | rows[e, ITERATIONS] << 8 | rows[e, KIND])
+        found[block] = state
 
 
 @Scan

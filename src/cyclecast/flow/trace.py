@@ -78,8 +78,7 @@ class Tracer:
         explorer = _Explorer(self, span)
         for entry in entries:
             explorer.follow(entry)
-        explorer.fill()
-        return explorer.trace
+        return explorer.finish()
 
     def room_for(self, table: int) -> int | None:
         """Bytes from `table` to the next address that the code refers to."""
@@ -118,7 +117,12 @@ class _Explorer:
         while jumps:
             jumps = self._descend([target for end in jumps for target in self._resolve(end)])
 
-    def fill(self) -> None:
+    def finish(self) -> Trace:
+        self._fill()
+        self._finder = None  # it points back here, and the collector may be paused
+        return self.trace
+
+    def _fill(self) -> None:
         span, covered = self._span, self.trace.covered
         at = span.start
         while self._patience > 0 and (offset := covered.find(0, at - span.start)) >= 0:

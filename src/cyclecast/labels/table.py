@@ -6,7 +6,9 @@ import io
 import re
 import zlib
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import Any, TextIO
@@ -30,7 +32,9 @@ _BHIVE_ROW = re.compile(r'"?[0-9a-fA-F]*"?([,;\t])"?-?[0-9][0-9.,]*"?\s*')
 _BHIVE_ITERATIONS = 100
 _BHIVE_LEAST_MEDIAN = 20  # no CPU runs the typical block 100 times in fewer cycles
 _CONTROL = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\ud800-\udfff]")
-_FORMULA_STARTS = set("=@\t\r-+")
+_QUOTED = re.compile(r'[",\r\n]')
+_PLAIN = bytes(set(range(32, 127)).difference(b'",=@+-'))  # characters that never need care
+_ROWS_AT_ONCE = 1 << 14
 _FORMULA = re.compile(r"[=@\t\r]|[-+](?![0-9.,]*(?:[eE][-+]?[0-9]+)?$)")
 
 
@@ -88,6 +92,10 @@ class Table:
     def blocks(self, rows: Iterable[int] | None = None) -> list[bytes]:
         """The machine code of these rows, or of all."""
         blocks, cells = [], self.column("hex") or []
+        if rows is None and all(cells):
+            with suppress(TypeError, ValueError):  # plain digits are the usual case
+                if all(plain := list(map(bytes.fromhex, cells))):
+                    return plain
         for row in range(len(cells)) if rows is None else rows:
             try:
                 blocks.append(parse_hex("" if cells[row] is None else str(cells[row])))
@@ -144,7 +152,22 @@ def _read_parquet(file: io.BufferedReader, name: str) -> Table:
     version = (stored.schema.metadata or {}).get(_VERSION_KEY, b"1").decode(errors="replace")
     if version != str(FORMAT_VERSION):
         raise CyclecastError(f"{name} has table format {version}; upgrade cyclecast to read it")
-    return Table(stored.to_pydict(), range(1, stored.num_rows + 1), name)
+    columns = dict(zip(stored.column_names, map(_cells, stored.columns), strict=True))
+    return Table(columns, range(1, stored.num_rows + 1), name)
+
+
+def _cells(column: Any) -> list[Any]:
+    """An Arrow column as a list, in which equal texts are one object."""
+    import pyarrow.types
+
+    if column.null_count == 0 and (
+        pyarrow.types.is_integer(column.type) or pyarrow.types.is_floating(column.type)
+    ):
+        return column.to_numpy().tolist()
+    if pyarrow.types.is_string(column.type):
+        coded = column.combine_chunks().dictionary_encode(null_encoding="encode")
+        return np.array(coded.dictionary.to_pylist(), object)[coded.indices.to_numpy()].tolist()
+    return column.to_pylist()
 
 
 def _read_csv(file: TextIO, name: str) -> Table:
@@ -183,20 +206,23 @@ def _read_rows(lines: TextIO, skipped: int, titles: list[str], separator: str, n
     if repeated := sorted({title for title in named if named.count(title) > 1}):
         raise CyclecastError(f"{name} has more than one column called {listed(repeated)}")
     reader = csv.reader(islice(lines, skipped, None), delimiter=separator, skipinitialspace=True)
-    rows, places, width = [], [], len(titles)
+    cells: list[str] = []  # the rows, end to end
+    places, width = [], len(titles)
     for row in reader:
-        is_usual = len(row) == width and row[0].strip()
-        if row == titles or not (is_usual or any(map(str.strip, row))):  # joined files repeat their header
-            continue
+        if len(row) != width or not row[0].strip() or row == titles:
+            if row == titles or not any(map(str.strip, row)):  # joined files repeat their header
+                continue
+            if any(map(str.strip, row[width:])):
+                place = skipped + reader.line_num
+                raise CyclecastError(f"{name}, row {place}: {len(row)} cells under {width} column names")
+            row = row[:width] + [""] * (width - len(row))
         places.append(skipped + reader.line_num)
-        if not is_usual and any(map(str.strip, row[width:])):
-            raise CyclecastError(f"{name}, row {places[-1]}: {len(row)} cells under {width} column names")
-        rows.append(row if is_usual else row + [""] * (width - len(row)))
+        cells += row
     columns = {}
     for index, title in enumerate(titles):
-        cells = [row[index] for row in rows]
-        if title.strip() or any(cells):
-            columns[title.strip() or f"column {index + 1}"] = cells
+        column = cells[index::width]
+        if title.strip() or any(column):
+            columns[title.strip() or f"column {index + 1}"] = column
     return Table(columns, places, name)
 
 
@@ -235,19 +261,33 @@ def _from_bhive(table: Table) -> Table:
 
 def _as_text(cell: str) -> str:
     """A formula goes behind an apostrophe, and what would drive a terminal is spelled out."""
-    return "'" * bool(_FORMULA.match(cell)) + _CONTROL.sub(lambda found: printable(found[0]), cell)
+    text = "'" * bool(_FORMULA.match(cell)) + _CONTROL.sub(lambda found: printable(found[0]), cell)
+    return '"' + text.replace('"', '""') + '"' if _QUOTED.search(text) else text
+
+
+def _written(cells: Sequence[Any]) -> Sequence[str]:
+    """Cells as they stand in the file. The csv module takes several times as long, a character at a time."""
+    kinds = set(map(type, cells))
+    if kinds == {str}:
+        joined = "".join(cells)
+        if joined.isascii() and not joined.encode().translate(None, _PLAIN):
+            return cells
+        texts = {cell: _as_text(cell) for cell in set(cells)}
+        return list(map(texts.__getitem__, cells))
+    if kinds <= {int, float, bool}:
+        return list(map(str, cells))
+    return [
+        "" if cell is None else str(cell) if isinstance(cell, int | float) else _as_text(str(cell))
+        for cell in cells
+    ]
 
 
 def write_csv(table: Table, file: TextIO) -> None:
-    def harmless(cells: Sequence[Any]) -> Sequence[Any]:
-        texts = [cell for cell in cells if isinstance(cell, str)]
-        if _FORMULA_STARTS.isdisjoint([text[:1] for text in texts]) and all(map(str.isprintable, texts)):
-            return cells
-        return [_as_text(cell) if isinstance(cell, str) else cell for cell in cells]
-
-    writer = csv.writer(file, lineterminator="\n")
-    writer.writerow(harmless(list(table.columns)))
-    writer.writerows(zip(*map(harmless, table.columns.values()), strict=True))
+    blank = '""' * (len(table.columns) == 1)  # an empty line would be no row
+    file.write(",".join(_written(list(table.columns))) + "\n")
+    for start in range(0, len(table), _ROWS_AT_ONCE):
+        columns = (_written(cells[start : start + _ROWS_AT_ONCE]) for cells in table.columns.values())
+        file.write("\n".join([line or blank for line in map(",".join, zip(*columns, strict=True))]) + "\n")
 
 
 def write_table(table: Table, path: Path) -> None:
@@ -255,7 +295,7 @@ def write_table(table: Table, path: Path) -> None:
     name = path.name.lower()
     with replacing(path) as scratch:
         if name.endswith((".csv", ".csv.gz")):
-            opener: Any = gzip.open if name.endswith(".gz") else open
+            opener: Any = partial(gzip.open, compresslevel=6) if name.endswith(".gz") else open
             with opener(scratch, "wt", encoding="utf-8", newline="") as file:
                 write_csv(table, file)
         else:

@@ -17,6 +17,10 @@ _SWITCH_SECONDS = 3e-4
 def run_overlapped(jobs: Iterable[Job]) -> None:
     """For jobs that spend nearly all their time outside the interpreter lock."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    if cores == 1:
+        for job in jobs:
+            job()
+        return
     queued: deque[tuple[Future[None], Job]] = deque()
 
     def help_out(until: int) -> None:
@@ -29,7 +33,7 @@ def run_overlapped(jobs: Iterable[Job]) -> None:
                 future.result()
 
     usual_interval = sys.getswitchinterval()
-    pool = ThreadPoolExecutor(max(1, min(cores - 1, _MOST_THREADS)))
+    pool = ThreadPoolExecutor(min(cores - 1, _MOST_THREADS))
     try:
         sys.setswitchinterval(_SWITCH_SECONDS)
         for job in jobs:

@@ -41,18 +41,19 @@ def _edges(
 ) -> list[dict[int, tuple[float, float, float, float]]]:
     """Each block's ways out, with the fields of a Total for each."""
     found = []
-    for index, block in enumerate(blocks, first):
+    last = first + len(blocks)
+    for block, falling, taken in zip(blocks, steps.falling[first:last], steps.taken[first:last], strict=True):
         edges = {}
         for target in [*block.successors, RETURN] if block.returns or len(blocks) == 1 else block.successors:
-            makes_call = block.callee and calls_on(block, target)
-            jumps = makes_call or target == RETURN or is_taken(block, blocks[target])
-            step = steps.taken[index] if jumps else steps.falling[index]
-            least, most = (0.0, math.inf) if math.isnan(step) else (step, step)
-            if makes_call:
-                called = callee(block)
-                edges[target] = step + called.likely, step, least + called.shortest, most + called.longest
+            if block.callee and calls_on(block, target):
+                likely, _, shortest, longest = callee(block)
+                if taken == taken:  # not NaN
+                    edges[target] = taken + likely, taken, taken + shortest, taken + longest
+                else:
+                    edges[target] = taken, taken, shortest, math.inf
             else:
-                edges[target] = step, step, least, most
+                step = taken if target == RETURN or is_taken(block, blocks[target]) else falling
+                edges[target] = (step, step, step, step) if step == step else (step, step, 0.0, math.inf)
         found.append(edges)
     return found
 
@@ -98,13 +99,13 @@ class Paths:
 
     def _range(self, start: int, end: int, order: Iterable[int]) -> tuple[float, float]:
         """From `start` to `end`, through the blocks of `order`, which is reverse postorder."""
-        shortest, longest, rank = {start: 0.0}, {start: 0.0}, self._rank
+        shortest, longest, rank, edges = {start: 0.0}, {start: 0.0}, self._rank, self._edges
         has_stray_cycle = False
         for node in order:
             if node not in shortest:
                 continue
             low, high = shortest[node], longest[node]
-            for target, (_, _, least, most) in self._edges[node].items():
+            for target, (_, _, least, most) in edges[node].items():
                 if target == end:
                     target = _ARRIVED
                 elif target == RETURN:
@@ -114,9 +115,11 @@ class Paths:
                     continue
                 if target not in shortest:
                     shortest[target], longest[target] = low + least, high + most
-                else:
-                    shortest[target] = min(shortest[target], low + least)
-                    longest[target] = max(longest[target], high + most)
+                    continue
+                if low + least < shortest[target]:
+                    shortest[target] = low + least
+                if high + most > longest[target]:
+                    longest[target] = high + most
         # A function that does not return never arrives.
         return shortest.get(_ARRIVED, 0.0), math.inf if has_stray_cycle else longest.get(_ARRIVED, math.inf)
 
@@ -142,13 +145,16 @@ class Paths:
             likely, own, shortest, longest = self._edges[node][target]
             self._edges[node][target] = likely, own, shortest + least, longest + most
         own_blocks = [
-            (node, cost) for node, cost in zip(loop.path, before, strict=True) if node not in self._leaving
+            (self._edges[node], cost)
+            for node, cost in zip(loop.path, before, strict=True)
+            if node not in self._leaving
         ]
 
         def leaving(target: int) -> float:
+            # Naming `self` here would make a cycle, which the paused collector would never free.
             last = iteration.likely
-            for node, cost in own_blocks:
-                if edge := self._edges[node].get(target):
+            for edges, cost in own_blocks:
+                if edge := edges.get(target):
                     last = cost + edge[0]
             return math.nan if iterations is None else earlier * iteration.likely + last
 

@@ -1,15 +1,14 @@
 """Pricing blocks with one network of a model."""
 
-from bisect import bisect_left
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from itertools import accumulate
 
 import numpy as np
 from numpy.typing import NDArray
 
-from cyclecast.encode.encoding import ENCODINGS, Batch, cut_batches, encoding_named
+from cyclecast.encode.encoding import ENCODINGS, Batch, Encoding, cut_batches, encoding_named
+from cyclecast.encode.graph import GraphEncoding
 from cyclecast.encode.vocabulary import Vocabulary
 from cyclecast.errors import CyclecastError
 from cyclecast.isa.blocks import Blocks, Integers, decode_blocks
@@ -40,6 +39,24 @@ class Costs:
     unpriced: dict[int, str] = field(default_factory=dict)  # block: why
     unseen: dict[int, list[str]] = field(default_factory=dict)  # block: forms that the network never saw
     raised: set[int] = field(default_factory=set)  # blocks whose output was not positive
+
+
+class _Twins:
+    """Within one call, the network runs only on the first of the blocks that look the same to it."""
+
+    def __init__(self) -> None:
+        self._firsts: dict[int, int] = {}
+        self._copies: list[tuple[Integers, Integers]] = []
+
+    def firsts(self, places: Integers, fingerprints: Integers) -> Integers:
+        found = map(self._firsts.setdefault, fingerprints.tolist(), places.tolist())
+        firsts = np.fromiter(found, np.int64, len(places))
+        self._copies.append((places, firsts))
+        return places[firsts == places]
+
+    def fill(self, costs: Costs) -> None:
+        for places, firsts in self._copies:
+            costs.value[places], costs.doubt[places] = costs.value[firsts], costs.doubt[firsts]
 
 
 class Predictor:
@@ -79,15 +96,16 @@ class Predictor:
         figures, sizes = np.empty((4, count)), np.zeros((2, count), np.int64)
         figures.fill(np.nan)
         costs = Costs(figures[0], figures[1], figures[2], figures[3], sizes[0], sizes[1])
-        chunks = _chunks(codes)
-        jobs = (job for chunk in chunks for job in self._jobs(codes, chunk, costs))
-        if len(chunks) <= 1:
+        chunks, twins = _chunks(codes), _Twins()
+        jobs = (job for chunk in chunks for job in self._jobs(codes, chunk, costs, twins))
+        if len(chunks) == 1:
             for job in jobs:
                 job()
         else:
             from cyclecast.prediction.overlap import run_overlapped
 
             run_overlapped(jobs)
+        twins.fill(costs)
         self._finish(costs)
         return costs
 
@@ -95,7 +113,9 @@ class Predictor:
         """Whether training held every instruction form of this code."""
         return all(i.form in self._forms for i in decode_blocks([code], self.card.isa).instructions)
 
-    def _jobs(self, codes: Sequence[bytes], chunk: slice, costs: Costs) -> Iterator[Callable[[], None]]:
+    def _jobs(
+        self, codes: Sequence[bytes], chunk: slice, costs: Costs, twins: _Twins
+    ) -> Iterator[Callable[[], None]]:
         """Decode a chunk and note its flags. Each job then prices one batch of it."""
         first = chunk.start
         blocks = decode_blocks(codes[chunk], self.card.isa, with_branch=self.network.definition == "loop")
@@ -110,7 +130,9 @@ class Predictor:
         wanted = lengths.nonzero()[0]
         if len(wanted):
             encoded = self._encoding(blocks, self._vocabulary)
-            for chosen in cut_batches(encoded, wanted, _BATCH_SIZE) if len(wanted) > 1 else [wanted]:
+            if len(wanted) > 1:
+                wanted = twins.firsts(first + wanted, _fingerprints(encoded, codes[chunk])[wanted]) - first
+            for chosen in cut_batches(encoded, wanted, _BATCH_SIZE) if len(wanted) != 1 else [wanted]:
                 yield partial(self._run, encoded.batch(chosen), first + chosen, costs)
 
     def _refusals(self, blocks: Blocks) -> dict[int, str]:
@@ -143,8 +165,15 @@ class Predictor:
             np.multiply(value, np.exp(np.minimum(logs[1], 10.0)), out=costs.high)
 
 
+def _fingerprints(encoded: Encoding, codes: Sequence[bytes]) -> Integers:
+    if isinstance(encoded, GraphEncoding):
+        return encoded.fingerprints()
+    return np.fromiter(map(hash, codes), np.int64, len(codes))
+
+
 def _chunks(codes: Sequence[bytes]) -> list[slice]:
-    ends, edges = list(accumulate(map(len, codes))), [0]
-    while edges[-1] < len(codes):
-        edges.append(min(len(codes), 1 + bisect_left(ends, ends[edges[-1]] + _CHUNK_BYTES, edges[-1])))
+    if sum(map(len, codes)) <= _CHUNK_BYTES:
+        return [slice(0, len(codes))]
+    filled = np.cumsum(np.fromiter(map(len, codes), np.int64, len(codes))) // _CHUNK_BYTES
+    edges = [0, *(np.flatnonzero(np.diff(filled)) + 1).tolist(), len(codes)]
     return list(map(slice, edges, edges[1:]))

@@ -1,6 +1,7 @@
 """Pricing blocks in every quantity that a model has."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
@@ -8,7 +9,6 @@ from typing import NamedTuple
 import msgspec
 import numpy as np
 
-from cyclecast.isa.blocks import Integers
 from cyclecast.labels.kinds import QUANTITIES, Definition, Quantity
 from cyclecast.prediction.predictor import Costs, Predictor
 from cyclecast.prediction.result import BlockCost
@@ -53,34 +53,34 @@ class Pricer(NamedTuple):
         return next(iter(self.predictors.values())).has_seen(code)
 
     def __call__(self, codes: Sequence[bytes], addresses: Sequence[int]) -> list[BlockCost]:
-        numbering: dict[bytes, int] = {}
-        places = np.array([numbering.setdefault(code, len(numbering)) for code in codes], np.int64)
-        costs = {quantity: predictor(list(numbering)) for quantity, predictor in self.predictors.items()}
-        counts = next(iter(costs.values())).instructions[places].tolist()
+        costs = {quantity: predictor(codes) for quantity, predictor in self.predictors.items()}
+        counts = next(iter(costs.values())).instructions.tolist()
         blocks = [
-            BlockCost(address=address, hex=code.hex(), instructions=count, cycles=cycles, low=low, high=high)
-            for address, code, count, cycles, low, high in zip(
-                addresses, codes, counts, *_figures(costs.get("cycles"), places), strict=True
+            BlockCost(address=address, hex=text, instructions=count, cycles=cycles, low=low, high=high)
+            for address, text, count, cycles, low, high in zip(
+                addresses,
+                map(bytes.hex, codes),
+                counts,
+                *_figures(costs.get("cycles"), len(codes)),
+                strict=True,
             )
         ]
         if "energy" in costs:
-            for block, *figures in zip(blocks, *_figures(costs["energy"], places), strict=True):
+            for block, *figures in zip(blocks, *_figures(costs["energy"], len(codes)), strict=True):
                 block.energy_nj, block.energy_low, block.energy_high = figures
         for cost in costs.values():
-            if flagged := [*cost.unpriced, *cost.unseen, *cost.raised]:
-                for index in np.flatnonzero(np.isin(places, flagged)).tolist():
-                    _flag(blocks[index], cost, int(places[index]))
+            for index in {*cost.unpriced, *cost.unseen, *cost.raised}:
+                _flag(blocks[index], cost, index)
         return blocks
 
 
-def _figures(costs: Costs | None, places: Integers) -> list[list[float | None]]:
-    """The values, lows and highs, with None for NaN."""
+def _figures(costs: Costs | None, count: int) -> list[Iterable[float | None]]:
+    """The values, lows and highs, with None for NaN. Equal figures are one object, which saves memory."""
     if costs is None:
-        return [[None] * len(places)] * 3
-    figures = np.array((costs.value, costs.low, costs.high)).round(DECIMALS)[:, places]
-    boxed = figures.astype(object)
-    boxed[np.isnan(figures)] = None
-    return boxed.tolist()
+        return [[None] * count] * 3
+    shared: dict[float, float | None] = {math.inf: None}
+    figures = np.fmin(np.array((costs.value, costs.low, costs.high)).round(DECIMALS), math.inf)
+    return [map(shared.setdefault, row.data, row.data) for row in figures]
 
 
 def _flag(block: BlockCost, costs: Costs, index: int) -> None:

@@ -17,6 +17,21 @@ RETURN = bytes.fromhex("7047")
 _FIELDS = (
     Field(0x8000F800 | 1 << 28, 0x8000F000 | 1 << 28, 16, 11),  # b.w, bl
     Field(0xFF80, 0xF880, 16, 12),  # loads and stores with a 12-bit offset
+    Field(0xFF60, 0xE940, 16, 8),  # ldrd, strd
+    Field(0x0E00FF20, 0x0A00ED00, 16, 8),  # vldr, vstr
+    Field(0xD000FA00, 0x8000F000, 16, 11),  # b.w on a condition up to vc
+    Field(0xD000FB00, 0x8000F200, 16, 11),  # up to lt
+    Field(0xD000FB80, 0x8000F300, 16, 11),  # gt, le
+    Field(0xE000, 0x6000, 6, 5),  # 16-bit loads and stores of words and bytes
+    Field(0xF000, 0x8000, 6, 5),  # of halfwords
+    Field(0xF000, 0x9000, 0, 8),  # on the stack
+    Field(0xF800, 0x4800, 0, 8),  # of literals
+    Field(0xE000, 0x2000, 0, 8),  # mov, cmp, add, sub
+    Field(0xF800, 0xA800, 0, 8),  # add to sp
+    Field(0xF500, 0xB100, 3, 5),  # cbz, cbnz
+    Field(0xF800, 0xE000, 0, 11),  # b
+    Field(0xF800, 0xD000, 0, 8),  # on a condition up to vc
+    Field(0xFC00, 0xD800, 0, 8),  # up to lt
 )
 _decode = BatchDecoder(describe, _FIELDS)
 
