@@ -2,9 +2,11 @@
 
 import argparse
 import gc
+import io
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
+from contextlib import suppress
 from importlib import import_module
 from typing import NoReturn
 
@@ -28,6 +30,7 @@ COMMANDS = {
     "finetune": "adapt a model to another labelled table",
     "evaluate": "judge models against a labelled table",
     "reproduce": "rerun the DeepPM or ORXESTRA paper's experiments on a labelled table",
+    "completion": "print a script that completes commands, options, CPUs and files in a shell",
 }
 TRAINING_PACKAGES = {"torch", "onnx"}
 
@@ -37,17 +40,25 @@ class _Parser(argparse.ArgumentParser):
         raise CyclecastError(f"{message} (see '{self.prog} --help')")
 
 
-def _parse(argv: Sequence[str]) -> argparse.Namespace:
+def build_parser(wanted: Container[str]) -> argparse.ArgumentParser:
+    """Only the wanted commands are imported and get their options, which keeps start-up short."""
     parser = _Parser(prog="cyclecast", description="Predict the cost of compiled code without running it.")
     parser.add_argument("--version", action="store_true", help="print the version and exit")
     commands = parser.add_subparsers(metavar="COMMAND")
     for name, summary in COMMANDS.items():
-        command = commands.add_parser(name, help=summary, description=f"{summary[0].upper()}{summary[1:]}.")
-        if name in argv[:1]:  # only the chosen command is imported, which keeps start-up short
+        description = f"{summary[0].upper()}{summary[1:]}."
+        # A command may declare a shared option again, to give it a meaning of its own.
+        command = commands.add_parser(name, help=summary, description=description, conflict_handler="resolve")
+        if name in wanted:
             with collector_paused():
                 module = import_module(f"cyclecast.cli.{name}")
             module.add_arguments(command)
             command.set_defaults(run=module.run)
+    return parser
+
+
+def _parse(argv: Sequence[str]) -> argparse.Namespace:
+    parser = build_parser(argv[:1])
     arguments = parser.parse_args(argv)
     if arguments.version:
         from importlib.metadata import version
@@ -60,20 +71,21 @@ def _parse(argv: Sequence[str]) -> argparse.Namespace:
 
 
 def _refuse(message: str) -> int:
-    print(f"cyclecast: {printable(message)}", file=sys.stderr)
+    with suppress(OSError):
+        print(f"cyclecast: {printable(message)}", file=sys.stderr)
     return 2
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    status = 0
     try:
         arguments = _parse(sys.argv[1:] if argv is None else argv)
         status = arguments.run(arguments)
         sys.stdout.flush()
     except CyclecastError as error:
         return _refuse(str(error))
-    except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # the reader left, as `head` does
-        return 0
+    except BrokenPipeError:  # the reader left, as `head` does
+        pass
     except OSError as error:
         return _refuse(
             f"{error.filename}: {error.strerror}" if error.filename else error.strerror or str(error)
@@ -88,6 +100,17 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def script() -> NoReturn:
-    status = main()
-    gc.freeze()  # the process is ending, so a last sweep over everything would only take time
-    sys.exit(status)
+    for name in ("stdout", "stderr"):
+        if getattr(sys, name) is None:  # it was closed
+            setattr(sys, name, io.StringIO())
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a pipe gets what -o would write, whatever the locale
+        sys.stdout.reconfigure(encoding=None if sys.stdout.isatty() else "utf-8", errors="backslashreplace")
+    try:
+        sys.exit(main())
+    finally:
+        for stream in (sys.stdout, sys.stderr):
+            try:
+                stream.flush()
+            except OSError:  # Python would try again as it exits, complain and change the status
+                os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+        gc.freeze()  # the process is ending, so a last sweep over everything would only take time

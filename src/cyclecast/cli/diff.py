@@ -1,0 +1,91 @@
+"""cyclecast diff"""
+
+import argparse
+import sys
+from contextlib import suppress
+from pathlib import Path
+from typing import TextIO
+
+import msgspec
+
+from cyclecast.cli.options import refuse_overwriting, text_output, whole_number
+from cyclecast.cli.source_options import add_model_options, request_from, source_from
+from cyclecast.comparison.api import compare
+from cyclecast.comparison.result import Comparison
+from cyclecast.errors import CyclecastError
+from cyclecast.progress import note
+from cyclecast.report import comparison as views
+from cyclecast.report.comparison_markdown import markdown
+from cyclecast.report.comparison_wording import conclusion
+
+
+def _percentage(text: str) -> float:
+    try:
+        return float(text.removesuffix("%"))
+    except ValueError:
+        raise argparse.ArgumentTypeError(f"'{text}' is not a percentage") from None
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("old", metavar="OLD", type=Path, help="a binary or assembly; - for standard input")
+    # With nargs="?", argparse would not let options come between the two files.
+    add("new", metavar="[NEW]", type=Path, help="left out, OLD is compared across CPUs").required = False
+    add(
+        "--fail-above",
+        metavar="PERCENT",
+        type=_percentage,
+        help="exit with 1 if anything is more than this slower",
+    )
+    add("--strict", action="store_true", help="with --fail-above, also fail on what could not be compared")
+    add_model_options(parser)
+    add("--cpu", metavar="NAME", action="append", help="a model that 'cyclecast cpus' lists; may be repeated")
+    add("--function", metavar="NAME", help="compare one function and its callees")
+    add("--top", metavar="N", type=whole_number, default=20, help="functions in each list; 0 for all")
+    view = parser.add_mutually_exclusive_group()
+    view.add_argument("--json", action="store_true", help="give the whole result as JSON")
+    view.add_argument("--csv", action="store_true", help="give it as CSV")
+    view.add_argument("--markdown", action="store_true", help="give it as a comment for a pull request")
+    view.add_argument("--html", action="store_true", help="give it as one self-contained page")
+    add("-o", "--output", metavar="FILE", type=Path, help="write here, not to standard output")
+
+
+def run(arguments: argparse.Namespace) -> int:
+    paths = [path for path in (arguments.old, arguments.new) if path]
+    if paths.count(Path("-")) > 1:
+        raise CyclecastError("only one of the two builds can come from standard input")
+    refuse_overwriting(arguments.output, paths)
+    old, *new = (source_from(argparse.Namespace(file=path, hex=None)) for path in paths)
+    gate = arguments.fail_above, arguments.strict
+    comparison = compare(old, new[0] if new else None, arguments.cpu or [], request_from(arguments), *gate)
+    with suppress(BrokenPipeError):  # a reader that left does not open the gate
+        write_comparison(comparison, arguments)
+    return int(comparison.failed)
+
+
+def write_comparison(comparison: Comparison, arguments: argparse.Namespace) -> None:
+    """In the view that the arguments choose, to the place that they name."""
+    with text_output(arguments.output) as file:
+        is_for_reading = _write(comparison, arguments, file)
+    if arguments.output or not is_for_reading:  # so that a build's log says how the gate went
+        for line in conclusion(comparison):
+            note(line)
+
+
+def _write(comparison: Comparison, arguments: argparse.Namespace, file: TextIO) -> bool:
+    top = arguments.top or sys.maxsize
+    if arguments.json:
+        print(msgspec.json.encode(comparison).decode(), file=file)
+    elif arguments.csv:
+        from cyclecast.labels.table import write_csv
+
+        write_csv(views.table(comparison), file)
+    elif getattr(arguments, "html", False):
+        from cyclecast.report.pages import comparison_page
+
+        file.write(comparison_page(comparison))
+    else:
+        is_markdown = getattr(arguments, "markdown", False)
+        file.write(markdown(comparison, top) if is_markdown else views.summary(comparison, top, file))
+        return True
+    return False

@@ -1,0 +1,82 @@
+"""A comparison for the terminal, and as a table for --csv."""
+
+import textwrap
+from typing import TYPE_CHECKING, TextIO
+
+from cyclecast.comparison.result import Comparison, Pair
+from cyclecast.report import comparison_wording as wording
+from cyclecast.report.colour import Style, paint
+from cyclecast.report.columns import columns
+from cyclecast.text import printable
+
+if TYPE_CHECKING:
+    from cyclecast.labels.table import Table
+
+_STYLES: dict[str, Style] = {"slower": "red", "faster": "green", "not compared": "yellow"}
+_LONGEST_NAME = 48
+_FIELDS = ("verdict", "percent", "unit", "old_cycles", "new_cycles", "fails", "reason")
+
+
+def summary(comparison: Comparison, top: int, stream: TextIO) -> str:
+    parts = ["\n".join(_pair(pair, top, stream)) for pair in comparison.pairs]
+    if any(pair.functions for pair in comparison.pairs):
+        parts.append(textwrap.fill(wording.MEANING, 110))
+    if lines := wording.conclusion(comparison):
+        style: Style = "red" if comparison.failed else "bold"
+        parts.append("\n".join(paint(printable(line), style, stream) for line in lines))
+    return "\n\n".join(parts) + "\n"
+
+
+def _pair(pair: Pair, top: int, stream: TextIO) -> list[str]:
+    lines = [printable(line) for line in (*wording.models(pair), wording.title(pair), wording.tally(pair))]
+    rows, rest = wording.rows(pair, top)
+    if rows:
+        cells = [
+            [
+                "FAIL" * row.change.fails,
+                row.change.verdict,
+                *row.figures,
+                "  " * row.is_loop + wording.shortened(row.name, _LONGEST_NAME),
+                wording.shortened(row.remark, 120),
+            ]
+            for row in rows
+        ]
+        header, *body = columns(
+            ["", "", "change", "old", "new", "per", "function", "note"], cells, "<<>>><<<"
+        )
+        lines += ["", f"  {header}"]
+        for row, line in zip(rows, body, strict=True):
+            style = _STYLES.get(row.change.verdict)
+            lines.append(f"  {paint(line, style, stream) if style else line}")
+    if closing := [*filter(None, [rest]), *wording.omissions(pair)]:
+        lines += ["", *map(printable, closing)]
+    return lines
+
+
+def table(comparison: Comparison) -> "Table":
+    """A row for each function that differs, and after it one for each of its main loops."""
+    from cyclecast.labels.table import Table
+
+    rows = [
+        (pair, function, change)
+        for pair in comparison.pairs
+        for function in pair.functions
+        for change in (function, *function.loops)
+    ]
+    addresses = {
+        field: ["" if (at := getattr(change, field)) is None else f"{at:#x}" for *_, change in rows]
+        for field in ("old_address", "new_address")
+    }
+    return Table(
+        {
+            "kind": ["function" if change is function else "loop" for _, function, change in rows],
+            "function": [function.name for _, function, _ in rows],
+            **addresses,
+            **{field: [getattr(change, field) for *_, change in rows] for field in _FIELDS},
+            "notes": ["; ".join(change.notes) for *_, change in rows],
+            "old_cpu": [pair.old.cpu for pair, *_ in rows],
+            "new_cpu": [pair.new.cpu for pair, *_ in rows],
+            "old_label_source": [pair.old.label_source for pair, *_ in rows],
+            "new_label_source": [pair.new.label_source for pair, *_ in rows],
+        }
+    )
