@@ -141,3 +141,11 @@ def test_only_source_code_is_read(tmp_path):
         [None, *(SourceLine(f"{tmp_path}/{name}", n) for name in names for n in (0, 2, 3, 4))]
     )
     assert texts == {(f"{tmp_path}/a.c", 2): "    two\f2", (f"{tmp_path}/a.c", 3): "x" * 200}
+
+
+def test_source_that_changed_after_the_build_is_not_quoted(build, tmp_path, capsys):
+    path = build("gcc", "-g", "a.c", "b.c", "-o", "out")
+    lines = source_lines(path, code_addresses(path))
+    os.utime(tmp_path / "a.c", (0, path.stat().st_mtime + 1))
+    assert {Path(line.file).name for line in source_texts(lines, path)} == {"b.c"}
+    assert "is older than a.c" in capsys.readouterr().err

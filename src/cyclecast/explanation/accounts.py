@@ -145,7 +145,7 @@ def _fill(core: Core, jobs: Sequence[_Straight], is_loop: bool) -> None:
         account.summary = summaries.summary(found, body.texts, figure, core.width, each)
         if (extra := _figure(job) - figure) >= 0.05:
             account.summary += f" Taken branches inside the iteration add {summaries.cycles(extra)}."
-        if found.bottleneck.cause != "forwarding":
+        if found.bottleneck.cause != "forwarding" and not core.is_in_order:
             pairs = found.unforwarded[:_MOST_STALL_NOTES]
             account.notes = [summaries.unforwarded(body.texts[a], body.texts[b]) for a, b in pairs]
         _place(job, found, figure)

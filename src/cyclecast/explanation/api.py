@@ -15,8 +15,7 @@ from cyclecast.flow.joining import plain_loops
 from cyclecast.flow.program import Program
 from cyclecast.inputs.dwarf import source_lines, source_texts
 from cyclecast.memory import collector_paused
-from cyclecast.prediction.api import Folder, Request, _empty_result, load, predict_program
-from cyclecast.prediction.pricing import Pricer
+from cyclecast.prediction.api import Folder, Request, load, predict_loaded
 from cyclecast.prediction.result import BlockCost, LoopCost, Prediction
 from cyclecast.prediction.sources import Source
 from cyclecast.targets.folder import Model
@@ -37,13 +36,14 @@ def explain(
     function: str | None = None,
     isa: str | None = None,
     base: int | None = None,
+    markers: bool = True,
     top: int | None = DEFAULT_TOP,
 ) -> Explanation:
     """What `predict` gives, with an account of the `top` costliest loops, or blocks where there is no loop.
 
     `top=None` explains them all. The other arguments are those of `predict`.
     """
-    return explanation(source, Request(cpu, model, function, isa, base), top)[0]
+    return explanation(source, Request(cpu, model, function, isa, base, markers=markers), top)[0]
 
 
 @collector_paused()
@@ -53,12 +53,7 @@ def explanation(
     code, model = load(source, request)
     if reason := why_unexplainable(model):
         raise CyclecastError(reason)
-    if isinstance(code, Program):
-        result = predict_program(code, model, request)
-    else:
-        pricer = Pricer.of(model, "unrolled")
-        result = _empty_result(code.name, pricer, request)
-        result.blocks = pricer(code.blocks(), [0] * len(code))
+    result = predict_loaded(code, model, request)
     ranked = subjects(result)
     accounts = explain_subjects(ranked[:top], result, code, model)
     if path := file_of(source, request):
@@ -72,12 +67,16 @@ def file_of(source: Source, request: Request) -> Path | None:
     return Path(source) if isinstance(source, str | os.PathLike) and request.base is None else None
 
 
+def does_own_work(loop: LoopCost) -> bool:
+    """Whether none of its cycles go to calls or inner loops."""
+    return bool(loop.cycles) and loop.cycles == loop.own_cycles and not loop.uncosted_calls
+
+
 def subjects(result: Prediction) -> list[Subject]:
     """The loops, those that do their own work first; then the blocks of functions that have no loop."""
 
     def rank(loop: LoopCost) -> tuple[float, bool, float]:
-        is_plain = bool(loop.cycles) and loop.cycles == loop.own_cycles and not loop.uncosted_calls
-        return -(loop.weight or 0), not is_plain, -(loop.own_cycles or 0)
+        return -(loop.weight or 0), not does_own_work(loop), -(loop.own_cycles or 0)
 
     if result.functions:
         headers, at = (
@@ -97,6 +96,8 @@ def explain_subjects(
     chosen: Sequence[Subject], result: Prediction, code: "Program | Table", model: Model
 ) -> list[Account]:
     """One account for each, in order. The model must be one that `why_unexplainable` accepts."""
+    if not chosen:
+        return []
     core = Core(model)
     accounts = explain_blocks(core, [subject for subject in chosen if isinstance(subject, tuple)])
     if isinstance(code, Program):
@@ -117,7 +118,7 @@ def explain_subjects(
 
 def _add_sources(path: Path, shares: list[Share]) -> None:
     lines = source_lines(path, [share.address for share in shares])
-    texts = source_texts(lines)
+    texts = source_texts(lines, path)
     for share, line in zip(shares, lines, strict=True):
         if line:
             share.file, share.line, share.source = line.file, line.line, texts.get(line)

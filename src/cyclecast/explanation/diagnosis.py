@@ -117,8 +117,7 @@ class _Study:
         ):
             bounds.append(self._chain_bound(body.sketch, body.reading, "a dependency chain"))
         rows = body.sketch.edges[body.sketch.edges[:, KIND] == chains.UNFORWARDED, :2].tolist()
-        unforwarded = [] if self._core.is_in_order else list(map(tuple, rows))
-        return Diagnosis(bottleneck, _others(bounds, bottleneck), links, shares, unforwarded)
+        return Diagnosis(bottleneck, _others(bounds, bottleneck), links, shares, list(map(tuple, rows)))
 
     def _throughput_bounds(self) -> list[Bound]:
         """In order of preference."""
@@ -210,7 +209,7 @@ class _Study:
         shares = self._spread((), waiting)
         shares[[link.consumer for link in links]] += waiting * np.array(cycles) / length
         members = (links[0].producer, *(link.consumer for link in links))
-        bound = self._whole("window", "a long chain within each iteration")
+        bound = self._whole("window", "the out-of-order window")
         if is_unforwarded:
             bound.cause, bound.name = "forwarding", "a store-forwarding stall"
         bound.instructions = members

@@ -67,12 +67,17 @@ def _name(text: str) -> str:
     return " ".join(words[:2]) if words[0] in ("lock", "rep", "repe", "repne") else words[0]
 
 
+def _step(link: Link, texts: Sequence[str]) -> str | None:
+    name = _name(texts[link.consumer])
+    return {"memory": link.note, "address": f"{name} from memory"}.get(link.via, name)
+
+
 def _chain(links: Sequence[Link], texts: Sequence[str], each: str) -> str:
     carried = listed(list(dict.fromkeys(link.carrier for link in links if link.iterations)), 3)
     length, span = sum(link.cycles for link in links), sum(link.iterations for link in links)
     stores = {link.producer for link in links if link.via == "memory"}
     steps = [
-        f"{link.note if link.via == 'memory' else _name(texts[link.consumer])} ({_figure(link.cycles)})"
+        f"{_step(link, texts)} ({_figure(link.cycles)})"
         for link in links
         if link.cycles or link.consumer not in stores
     ]

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 from cyclecast.inputs.debug_files import SECTIONS, debug_file, debug_sections
 from cyclecast.inputs.elf_tables import ET_DYN, ET_EXEC, ElfFile
 from cyclecast.progress import note
+from cyclecast.text import listed
 
 # Debug information may name any file, and reports get shared: only what looks like source code is read.
 SOURCE_SUFFIXES = frozenset(
@@ -52,18 +53,26 @@ def source_lines(path: Path, addresses: Sequence[int]) -> list[SourceLine | None
     return [found.get(address) for address in addresses]
 
 
-def source_texts(lines: Iterable[SourceLine | None]) -> dict[SourceLine, str]:
-    """The text of those lines whose file is here and is source code. It may hold any character."""
+def source_texts(lines: Iterable[SourceLine | None], binary: Path | None = None) -> dict[SourceLine, str]:
+    """The text of those lines whose file is here and is source code. It may hold any character.
+
+    A file that has changed since `binary` was made is left out, as its lines may have moved.
+    """
     by_file: dict[str, set[int]] = {}
     for line in filter(None, lines):
         by_file.setdefault(line.file, set()).add(line.line)
-    texts = {}
+    texts, newer = {}, []
     for file, numbers in by_file.items():
         rows = _source_rows(file)
+        if rows and binary and Path(file).stat().st_mtime > binary.stat().st_mtime:
+            newer.append(posixpath.basename(file))
+            continue
         for number in numbers:
             if 0 < number <= len(rows):
                 text = rows[number - 1].decode(errors="replace")[:MAX_LINE_CHARACTERS]
                 texts[SourceLine(file, number)] = text.expandtabs(4).rstrip()
+    if newer:
+        note(f"{binary} is older than {listed(newer)}, so only line numbers are shown")
     return texts
 
 

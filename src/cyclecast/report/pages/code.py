@@ -2,7 +2,7 @@
 
 import posixpath
 from collections.abc import Iterable, Mapping, Sequence
-from itertools import accumulate
+from itertools import accumulate, count
 from pathlib import Path
 
 from cyclecast.errors import CyclecastError
@@ -21,7 +21,6 @@ from cyclecast.report.wording import figure, remarks
 from cyclecast.text import counted, printable
 
 MAX_INSTRUCTIONS = 3_000_000
-MOST_NAMES = 8  # in one remark
 
 
 def check_size(instructions: int) -> None:
@@ -62,13 +61,12 @@ def priced_function(
     nest = []
     for loop in function.loops:
         title, _, rest = _loop(loops[function.blocks[loop.header].address]).partition("; ")
-        nest.append(LoopView(loop.header, loop.blocks, Story(title, remarks=[rest] * bool(rest))))
+        nest.append(LoopView(loop.header, loop.blocks, Story(title, remarks=[f"Also: {rest}."] * bool(rest))))
     if cost.name == RAW_CODE:
         return Code(cost.name, "", list(cost.notes), function.path[0], views, nest)
-    said = remarks(cost, MOST_NAMES)
-    figures = _priced(cost, "per call").split("; ")
-    facts = "; ".join(figures[: len(figures) - len(said)])
-    return Code(cost.name, facts, said, function.path[0], views, nest)
+    said = remarks(cost)
+    facts = _priced(cost).removesuffix("; ".join(said)).removesuffix("; ")
+    return Code(cost.name, f"per call: {facts or 'no figure'}", said, function.path[0], views, nest)
 
 
 def add_accounts(code: Code, accounts: Iterable[Account], preface: str = "") -> None:
@@ -81,7 +79,7 @@ def add_accounts(code: Code, accounts: Iterable[Account], preface: str = "") -> 
             story = next(loop.story for loop in code.loops if code.blocks[loop.header] is home)
         else:
             story = home.story = Story(f"block of {home.facts}")
-        story.summary = preface.format(figure(account.cost.cycles)) + account.summary
+        story.summary = preface.format(figure(account.cost.cycles)) + account.summary.replace(" -> ", " → ")
         story.remarks = list(filter(None, [headroom(account), *account.notes, *story.remarks]))
         marks = instruction_marks(account)
         for index, instruction in enumerate(account.instructions):
@@ -93,25 +91,28 @@ def add_accounts(code: Code, accounts: Iterable[Account], preface: str = "") -> 
 
 
 class Sources:
-    """The source lines of a page, each kept once."""
+    """The source lines of a page."""
 
     def __init__(self) -> None:
-        self.numbers: dict[SourceLine | None, int] = {None: 0}
+        self.places: list[SourceLine] = []  # a block's line number n stands for places[n - 1]
+        self.lines: list[tuple[str, str, str]] = []
 
     def add(self, path: Path, codes: Sequence[Code]) -> None:
         views = [view for code in codes for view in code.blocks]
         found = source_lines(path, [address for view in views for address in _addresses(view)])
-        if any(found):
-            numbers = (self.numbers.setdefault(line, len(self.numbers)) for line in found)
-            for view in views:
-                view.lines = [next(numbers) for _ in view.sizes]
+        if not (places := list(filter(None, dict.fromkeys(found)))):
+            return
+        numbering: dict[SourceLine | None, int] = dict(zip(places, count(len(self.places) + 1), strict=False))
+        numbers = (numbering.get(line, 0) for line in found)
+        for view in views:
+            view.lines = [next(numbers) for _ in view.sizes]
+        texts = source_texts(places, path)
+        self.places += places
+        self.lines += [(short_name(place), place.file, texts.get(place, "").strip()) for place in places]
 
-    def lines(self) -> list[tuple[str, str, str]]:
-        texts = source_texts(self.numbers)
-        return [
-            (f"{posixpath.basename(line.file)}:{line.line}", line.file, texts.get(line, "").strip())
-            for line in filter(None, self.numbers)
-        ]
+
+def short_name(place: SourceLine) -> str:
+    return f"{posixpath.basename(place.file)}:{place.line}"
 
 
 def _addresses(view: BlockView) -> Iterable[int]:

@@ -121,7 +121,7 @@ def comparison_page(comparison: Comparison) -> str:
             heat="cycles",
             lists=[List("Functions", _COLUMNS, functions), *[List("Loops", _COLUMNS, loops)] * bool(loops)],
             codes=codes,
-            lines=sources.lines(),
+            lines=sources.lines,
         )
     )
 

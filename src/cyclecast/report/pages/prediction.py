@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from cyclecast.explanation.api import explain_subjects, subjects
+from cyclecast.explanation.api import Subject, does_own_work, explain_subjects, subjects
 from cyclecast.explanation.core import why_unexplainable
 from cyclecast.explanation.result import Account
 from cyclecast.flow.program import Program
@@ -16,7 +16,7 @@ from cyclecast.report.pages.code import Sources, add_accounts, check_size, price
 from cyclecast.report.pages.data import Cell, Code, Column, List, Page, Pane, Row, amount, count, place
 from cyclecast.report.pages.render import render
 from cyclecast.report.terminal import DERIVED, cost_cells, heat, page, share
-from cyclecast.report.wording import figure, gaps, headline, path_range, remarks
+from cyclecast.report.wording import gaps, headline, path_range, remarks
 from cyclecast.targets.folder import Model
 from cyclecast.text import counted
 
@@ -46,6 +46,8 @@ def prediction_page(result: Prediction, code: "Program | Table", model: Model, p
         footnotes += [
             f"A loop's is the {MEANINGS['loop']}. Loops and functions are priced along their likely path, "
             "with any callees in the file.",
+            f"Loops that make no call and hold no loop are explained, and the top {MOST_BLOCKS:,} blocks "
+            "of functions without loops.",
             heat(result),
             DERIVED,
         ]
@@ -62,7 +64,7 @@ def prediction_page(result: Prediction, code: "Program | Table", model: Model, p
             heat="share of samples" if is_weighted else "cycles",
             lists=lists,
             codes=codes,
-            lines=sources.lines(),
+            lines=sources.lines,
         )
     )
 
@@ -80,11 +82,13 @@ def _accounts(
         return {}, [f"Nothing is explained: {reason}."]
     if result.definition != "unrolled":
         return {}, ["Rows are explained only under the unrolled definition."]
-    ranked, loops = subjects(result), len(result.loops)
-    chosen = ranked[: min(loops, MOST_LOOPS)] + ranked[loops : loops + MOST_BLOCKS]
-    warnings = [f"Only the costliest {MOST_LOOPS:,} loops are explained."] * (loops > MOST_LOOPS)
-    if not result.functions and len(chosen) < len(ranked):
-        warnings.append(f"Only the costliest {MOST_BLOCKS:,} rows are explained.")
+    ranked = subjects(result)
+    loops = [subject for subject in ranked if isinstance(subject, LoopCost) and does_own_work(subject)]
+    blocks = [subject for subject in ranked if isinstance(subject, tuple)]
+    chosen: list[Subject] = [*loops[:MOST_LOOPS], *blocks[:MOST_BLOCKS]]
+    warnings = [f"Only the costliest {MOST_LOOPS:,} loops are explained."] * (len(loops) > MOST_LOOPS)
+    if not result.loops and len(blocks) > MOST_BLOCKS:
+        warnings.append(f"Only the costliest {MOST_BLOCKS:,} blocks are explained.")
     return {id(account.cost): account for account in explain_subjects(chosen, result, code, model)}, warnings
 
 
@@ -103,7 +107,7 @@ def _note(cost: Cost) -> str:
 
 def _limit(account: Account | None) -> str:
     bound = account and account.bottleneck
-    return bound.name.removeprefix("a ").removeprefix("the ") if bound and bound.cause != "blocks" else ""
+    return bound.name.removeprefix("a ").removeprefix("the ") if bound else ""
 
 
 def _block_row(name: str, block: BlockCost, account: Account | None, pane: Pane, where: Cell) -> Row:
@@ -182,9 +186,13 @@ def _costliest_first(cost: Cost) -> tuple[float, float]:
 
 
 def _loop_row(loop: LoopCost, account: Account | None, pane: Pane) -> Row:
-    is_own = loop.cycles and loop.cycles == loop.own_cycles and not loop.uncosted_calls
-    ipc = loop.instructions / loop.cycles if is_own and loop.cycles else None
-    figures = count(loop.instructions), amount(ipc, figure(ipc)), count(loop.depth), place(loop.header)
+    ipc = loop.instructions / loop.cycles if loop.cycles and does_own_work(loop) else None
+    figures = (
+        count(loop.instructions),
+        amount(ipc, f"{ipc:.1f}" if ipc else ""),
+        count(loop.depth),
+        place(loop.header),
+    )
     return Row([loop.function, *_cost_cells(loop), *figures, _limit(account), _note(loop)], [pane])
 
 

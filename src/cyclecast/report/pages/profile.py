@@ -9,11 +9,11 @@ from cyclecast.explanation.accounts import explain_plain_loops
 from cyclecast.explanation.core import Core
 from cyclecast.flow.joining import joined_paths
 from cyclecast.flow.program import Block, Function
-from cyclecast.inputs.dwarf import SourceLine, source_texts
+from cyclecast.inputs.dwarf import SourceLine
 from cyclecast.memory import collector_paused
 from cyclecast.prediction.pricing import Pricer
 from cyclecast.profiling.result import BlockSpent, FunctionSpent, LoopSpent, Profile, Spent
-from cyclecast.report.pages.code import Sources, add_accounts, block_view, check_size
+from cyclecast.report.pages.code import Sources, add_accounts, block_view, check_size, short_name
 from cyclecast.report.pages.data import (
     Cell,
     Code,
@@ -30,8 +30,9 @@ from cyclecast.report.pages.data import (
 )
 from cyclecast.report.pages.rebuilding import NO_TABLES, Outline, explaining_model, rebuilt_function
 from cyclecast.report.pages.render import render
+from cyclecast.report.profile import gaps, headline
 from cyclecast.report.wording import figure
-from cyclecast.text import counted, listed
+from cyclecast.text import counted, listed, printable
 
 _SPENT = [
     Column("Share", "of the run's cycles, without callees", has_bars=True),
@@ -44,6 +45,7 @@ _SPENT = [
     Column("ns"),
     Column("nJ"),
 ]
+_SIMULATED = "The model learned from a simulator, and whole runs have not been checked on hardware."
 _ALONE = "On its own, with no miss or misprediction, its commonest path takes {} cycles. "
 
 
@@ -53,7 +55,7 @@ def profile_page(profile: Profile) -> str:
     shown = _Shown(profile)
     name, notes = Column("Function"), Column("Notes")
     functions = [
-        shown.row(f, [f.name], [count(f.calls), posixpath.basename(f.file)], Pane(index))
+        shown.row(f, [f.name], [count(f.calls), printable(posixpath.basename(f.file))], Pane(index))
         for index, f in enumerate(profile.functions)
     ]
     loops = [
@@ -66,11 +68,11 @@ def profile_page(profile: Profile) -> str:
         for loop in profile.loops
     ]
     places = [SourceLine(line.source, line.line) for line in profile.lines]
-    texts = source_texts(places)
+    texts = {place: text for place, (*_, text) in zip(shown.sources.places, shown.sources.lines, strict=True)}
     lines = [
         shown.row(
             line,
-            [f"{posixpath.basename(at.file)}:{at.line}  {texts.get(at, '').strip()}"],
+            [f"{short_name(at)}  {texts.get(at, '')}"],
             [line.function],
             shown.line_pane(at),
         )
@@ -85,19 +87,20 @@ def profile_page(profile: Profile) -> str:
     return render(
         Page(
             kind="Profile",
-            title=" ".join([posixpath.basename(profile.command[0]), *profile.command[1:]]),
-            facts=[_model(profile), f"{_spent(profile)}; {counted(profile.executed, 'instruction')}"],
-            warnings=_warnings(profile),
+            title=printable(" ".join([posixpath.basename(profile.command[0]), *profile.command[1:]])),
+            facts=[headline(profile), f"{_spent(profile)}; {counted(profile.executed, 'instruction')}"],
+            warnings=gaps(profile),
             footnotes=[
                 "Counts of executions are exact, from an emulator. Cycles are predicted, and misses and "
                 "mispredictions come from a simple simulation of the caches and the branch predictor.",
                 "Figures are for the whole run in user mode, without callees. Only code that ran is shown.",
                 NO_TABLES,
+                *[_SIMULATED] * (profile.label_source == "simulated"),
             ],
             heat="share of the run",
             lists=[lists[0], *(each for each in lists[1:] if each.rows)],
             codes=shown.codes,
-            lines=shown.sources.lines(),
+            lines=shown.sources.lines,
         )
     )
 
@@ -116,20 +119,21 @@ class _Shown:
             self.sources.add(
                 Path(file), [c for c, f in zip(self.codes, profile.functions, strict=True) if f.file == file]
             )
-        self._by_line: dict[int, Pane] = {}
+        self._by_line: dict[SourceLine, Pane] = {}
         for block in reversed(profile.blocks):  # so that the costliest has the last word
             if (pane := self.pane(block.file, block.address)).code is not None:
-                self._by_line |= dict.fromkeys(self.codes[pane.code].blocks[pane.block or 0].lines, pane)
+                numbers = self.codes[pane.code].blocks[pane.block or 0].lines
+                self._by_line |= {self.sources.places[number - 1]: pane for number in numbers if number}
         self._explain(functions)
 
     def pane(self, file: str, address: int) -> Pane:
         return self._panes.get((file, address), Pane(None))
 
     def line_pane(self, line: SourceLine) -> Pane:
-        return self._by_line.get(self.sources.numbers.get(line, -1), Pane(None))
+        return self._by_line.get(line, Pane(None))
 
     def row(self, spent: Spent, first: list[Cell], last: list[Cell], pane: Pane) -> Row:
-        stalled = spent.stall_cycles / spent.total_cycles if spent.total_cycles else None
+        stalled = min(spent.stall_cycles / spent.total_cycles, 1) if spent.total_cycles else None
         counts = (
             spent.executed,
             spent.mispredictions,
@@ -226,22 +230,3 @@ def _spent(spent: Spent) -> str:
 def _remarks(spent: Spent) -> list[str]:
     unseen = f"never seen in training: {listed([repr(form) for form in spent.unseen])}"
     return [f"unpriced: {spent.unpriced}"] * bool(spent.unpriced) + [unseen] * bool(spent.unseen)
-
-
-def _model(profile: Profile) -> str:
-    host = "this host" if profile.cpu == profile.host else f"not this host, which is {profile.host}"
-    line = f"CPU {profile.cpu} ({host}); model trained on {profile.label_source} {profile.definition} labels"
-    return f"{line}; energy: {profile.energy_source}" if profile.energy_source else line
-
-
-def _warnings(profile: Profile) -> list[str]:
-    unpriced, stand_in = counted(profile.unpriced_instructions, "instruction"), profile.borrowed_from
-    said = {
-        f"Every figure is derived: the model in context of {stand_in} stood in.": stand_in,
-        f"No figure for {unpriced} that ran: {profile.unpriced}.": profile.unpriced_instructions,
-        f"Never seen in training: {listed([repr(form) for form in profile.unseen])}.": profile.unseen,
-        f"The program's exit status was {profile.status}.": profile.status,
-        f"Cycles are summed over {profile.threads:,} threads.": profile.threads > 1,
-        f"The figures leave out the processes that it started: {profile.children:,}.": profile.children,
-    }
-    return [warning for warning, applies in said.items() if applies]

@@ -1,39 +1,43 @@
-const LINE = 20, DEEPEST = 8, WIDEST_TEXT = 52, WIDEST_MARK = 46;
+const LINE = 20, DEEPEST = 8, WIDEST_TEXT = 52, WIDEST_MARK = 60;
 
 // A function's instructions, each beside its cycles, its part in the bottleneck and its source line.
 class Assembly {
-  constructor(code, page, choose, follow) {
+  // Where `room`, in pixels, is too little for a column of source, each line goes above its instructions.
+  constructor(code, page, room, choose, follow) {
     Object.assign(this, { code, page, choose, follow, rows: [], firstRows: [] });
-    this.depths = new Uint16Array(code.blocks.length);
+    const { blocks } = code;
+    this.depths = new Uint16Array(blocks.length);
     for (const loop of code.loops) for (const block of loop.blocks) this.depths[block]++;
+    const texts = blocks.map(block => block.texts.split("\n"));
+    const marks = blocks.flatMap((block, index) => Object.entries(block.marks ?? {}).map(([at, mark]) => [texts[index][at], mark]));
+    const lines = blocks.flatMap(block => block.lines ?? []).filter(Boolean);
+    const gutter = 6 + 7 * Math.min(DEEPEST, largest(this.depths, depth => depth));
+    const address = blocks.at(-1).address.length + 4;
+    const text = Math.min(WIDEST_TEXT, largest(texts.flat(), each => each.length)) + 3;
+    const mark = marks.length && 6.4 * Math.min(WIDEST_MARK, largest(marks, ([, each]) => each.length)) + 12;
+    const isNarrow = room < gutter + 7.6 * (8 + address + text) + mark + (lines.length && 260);
+    this.hasShares = blocks.some(block => block.shares);
+    this.hasColumn = !isNarrow && lines.length > 0;
+
     const headed = new Map(code.loops.map(loop => [loop.header, loop]));
-    code.blocks.forEach((block, index) => {
+    blocks.forEach((block, index) => {
       this.firstRows.push(this.rows.length);
       if (headed.has(index)) this.rows.push({ index, loop: headed.get(index) });
       this.rows.push({ index });
       let offset = 0;
-      block.texts.split("\n").forEach((text, position) => {
-        this.rows.push({ index, text, position, offset });
-        offset += block.sizes[position] ?? 0;
+      texts[index].forEach((text, position) => {
+        const line = block.lines?.[position], opens = line !== block.lines?.[position - 1] && line;
+        if (isNarrow && opens) this.rows.push({ index, line });
+        this.rows.push({ index, text, position, offset, line, opens });
+        offset += block.sizes[position];
       });
     });
-
-    this.hasShares = code.blocks.some(block => block.shares);
-    this.hasSource = code.blocks.some(block => block.lines?.some(Boolean));
-    const widths = {
-      gutter: 6 + 7 * Math.min(DEEPEST, largest(this.depths, depth => depth)),
-      address: code.blocks.at(-1).address.length + 4,
-      text: Math.min(WIDEST_TEXT, largest(this.rows, row => row.text?.length)) + 3,
-      mark: Math.min(WIDEST_MARK, largest(code.blocks.flatMap(b => Object.values(b.marks ?? {})), m => m.length)),
-    };
-    const mark = widths.mark && 6.4 * widths.mark + 12;
-    const least = widths.gutter + 7.6 * (8 + widths.address + widths.text) + mark + 240 * this.hasSource;
-    this.node = styled(element("div", "assembly"), {
-      gutter: `${widths.gutter}px`,
-      address: `${widths.address}ch`,
-      text: `${widths.text}ch`,
+    this.node = styled(element("div", isNarrow ? "assembly narrow" : "assembly"), {
+      gutter: `${gutter}px`,
+      address: `${address}ch`,
+      text: `${isNarrow ? largest(marks, ([each]) => each.length) + 2 : text}ch`,
       mark: `${mark}px`,
-      width: `${least}px`,
+      place: `${Math.min(20, largest(lines, line => page.lines[line - 1][0].length))}ch`,
     });
     this.node.tabIndex = 0;
     this.window = new RowWindow(this.node, LINE, row => this.drawRow(this.rows[row]));
@@ -54,19 +58,22 @@ class Assembly {
     const { index, loop, text } = row, block = this.code.blocks[index];
     const gutter = styled(element("span", "gutter"), { depth: `${7 * Math.min(DEEPEST, this.depths[index])}px` });
     let node;
-    if (text === undefined) {
+    if (text === undefined && row.line) {
+      node = element("div", "row", gutter, this.drawSource(row.line));
+    } else if (text === undefined) {
       const said = loop ? loop.story.title : block.facts;
       const classes = `row heading${loop ? " loop" : ""}${index === this.chosen ? " chosen" : ""}`;
       node = element("div", classes, gutter, hinted(element("span", "", said), said));
     } else {
       node = this.drawInstruction(block, row, gutter);
     }
+    if (row.line) node.dataset.line = row.line;
     node.addEventListener("click", () => index !== this.chosen && getSelection().isCollapsed && this.choose(index));
     return node;
   }
 
-  drawInstruction(block, { text, position, offset }, gutter) {
-    const cycles = block.shares?.[position], mark = block.marks?.[position], line = block.lines?.[position];
+  drawInstruction(block, { text, position, offset, opens }, gutter) {
+    const cycles = block.shares?.[position], mark = block.marks?.[position];
     const share = element("span", "share", cycles && cycles.toFixed(cycles < 100 ? 2 : 0));
     if (cycles) withBar(share, cycles / Math.max(1, largest(block.shares, each => each)));
     const calls = block.callee !== undefined && position === block.sizes.length - 1;
@@ -83,13 +90,13 @@ class Assembly {
       hinted(element("span", "text", calls ? button("", followCall, text) : text), text.length > WIDEST_TEXT && text),
       hinted(element("span", "mark", mark), mark),
     );
-    if (!this.hasSource) return node;
-    const source = node.appendChild(element("span", "source"));
-    if (line) node.dataset.line = line;
-    if (line && line !== block.lines[position - 1]) {
-      const [name, file, content] = this.page.lines[line - 1];
-      hinted(filled(source, "", [hinted(element("span", "soft", name), file), content]), content);
-    }
+    if (this.hasColumn) node.append(this.drawSource(opens));
     return node;
+  }
+
+  drawSource(line) {
+    if (!line) return element("span", "source");
+    const [name, file, content] = this.page.lines[line - 1];
+    return hinted(element("span", "source", hinted(element("span", "soft", name), file), content), content);
   }
 }

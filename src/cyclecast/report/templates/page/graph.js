@@ -1,4 +1,5 @@
 const LEGIBLE = 0.5, LEAST_OPENING = 0.8; // scales
+const MOST_BLOCKS = 80, NEIGHBOURS = 40; // of a larger function, only the selection's neighbours are drawn at first
 
 function segmentPath({ start, end, isBack }) {
   const half = NODE.height / 2, way = isBack ? -1 : 1;
@@ -20,17 +21,18 @@ function segmentPath({ start, end, isBack }) {
 // A function's control flow. Only what is in view is drawn.
 class Graph {
   constructor(code, meaning, choose) {
-    code.layout ??= layOut(code);
-    Object.assign(this, { code, layout: code.layout, hottest: largest(code.blocks, block => block.heat) });
+    Object.assign(this, { code, meaning, hottest: largest(code.blocks, block => block.heat) });
+    this.isWhole = code.blocks.length <= MOST_BLOCKS;
+    this.legend = element("div", "legend");
     this.svg = shape("svg", "", { role: "img", "aria-label": "Control-flow graph" });
     const zoom = element(
       "div",
       "zoom",
       hinted(button("", () => this.zoom(1.4), "+"), "Zoom in (Ctrl and the wheel)"),
       hinted(button("", () => this.zoom(1 / 1.4), "−"), "Zoom out"),
-      hinted(button("", () => this.fit(0), "fit"), "Show the whole function"),
+      hinted(button("", () => this.showAll(), "all"), "Show the whole function"),
     );
-    this.node = element("div", "graph", this.svg, zoom, element("div", "legend", meaning));
+    this.node = element("div", "graph", this.svg, zoom, this.legend);
     new ResizeObserver(() => this.redraw()).observe(this.node);
     this.svg.addEventListener("wheel", event => {
       event.preventDefault();
@@ -52,6 +54,19 @@ class Graph {
     });
   }
 
+  arrange(part, least) {
+    const total = this.code.blocks.length;
+    this.layout = layOut(this.code, part);
+    this.legend.textContent = this.meaning + (part.length < total ? `; ${part.length} of ${total.toLocaleString("en")} blocks` : "");
+    this.fit(least);
+  }
+
+  showAll() {
+    if (this.isWhole) return this.fit(0);
+    this.isWhole = true;
+    this.arrange([...this.code.blocks.keys()], 0);
+  }
+
   fit(least) {
     const { left, right, top, bottom } = this.layout, { clientWidth, clientHeight } = this.node;
     const scale = Math.min(1.1, clientWidth / (right - left + GAP), (clientHeight - 30) / (bottom - top));
@@ -60,10 +75,14 @@ class Graph {
   }
 
   // Select a block, and bring it into view.
-  show(chosen) {
-    if (!this.view) this.fit(LEAST_OPENING);
+  show(chosen, loop) {
+    const { code } = this, isDrawn = block => this.layout?.nodes.has(block);
+    if (this.isWhole ? !this.layout : ![chosen, ...code.blocks[chosen].successors].every(isDrawn)) {
+      this.arrange(this.isWhole ? [...code.blocks.keys()] : neighbourhood(code, chosen, loop, NEIGHBOURS), LEAST_OPENING);
+    }
+    if (this.view.scale < LEGIBLE) this.view.scale = LEAST_OPENING;
     this.chosen = chosen;
-    const { view, layout } = this, { x, y } = layout.nodes[chosen];
+    const { view, layout } = this, { x, y } = layout.nodes.get(chosen);
     const width = this.node.clientWidth / view.scale / 2, height = this.node.clientHeight / view.scale / 2;
     const within = (wanted, low, high, half) => Math.max(low + half, Math.min(high - half, wanted));
     if (Math.abs(x - view.x) > width - NODE.width / 2) view.x = within(x, layout.left, layout.right, width);
@@ -115,7 +134,7 @@ class Graph {
   }
 
   drawNode(index) {
-    const block = this.code.blocks[index], { x, y } = this.layout.nodes[index];
+    const block = this.code.blocks[index], { x, y } = this.layout.nodes.get(index);
     const classes = `node${index === this.chosen ? " chosen" : ""}${block.heat === null ? " unpriced" : ""}`;
     const box = { x: x - NODE.width / 2, y: y - NODE.height / 2, ...NODE, rx: 6 };
     const node = shape("g", classes, { "data-block": index }, shape("rect", "", box));

@@ -1,7 +1,7 @@
 // A layered layout. Back edges are turned round, and a long edge passes each layer in a lane, which all
 // edges to one block share: that keeps a switch of a thousand cases as small as its blocks.
 const NODE = { width: 78, height: 34 };
-const LAYER = 62, GAP = 16, LANE = 10, SWEEPS = 4, MOST_LANES = 400000;
+const LAYER = 62, GAP = 16, LANE = 10, SWEEPS = 4, MOST_LANES = 400000, HUB = 8;
 
 function search(blocks, entry) {
   const state = new Uint8Array(blocks.length), order = [], edges = [];
@@ -54,7 +54,28 @@ function sweep(layers, side, reorders) {
   }
 }
 
-function layOut({ blocks, entry }) {
+// The blocks nearest to one, whichever way the edges run; those of its loop come first.
+function neighbourhood({ blocks }, centre, loop, most) {
+  const near = blocks.map(block => [...block.successors]);
+  blocks.forEach((block, from) => block.successors.forEach(to => near[to].push(from)));
+  const found = new Set([centre, ...(loop?.blocks.length <= most ? loop.blocks : [])]);
+  for (const block of found) {
+    const isHub = block !== centre && near[block].length > HUB;
+    for (const other of isHub ? [] : near[block]) if (found.size < most) found.add(other);
+  }
+  return [...found].sort((a, b) => a - b);
+}
+
+// Lays out the blocks that `part` lists. The result is indexed as the function's blocks are.
+function layOut(code, part) {
+  const places = new Map(part.map((block, index) => [block, index]));
+  const within = block => code.blocks[block].successors.filter(to => places.has(to)).map(to => places.get(to));
+  const layout = layOutAll(part.map(block => ({ successors: within(block) })), places.get(code.entry) ?? 0);
+  const edges = layout.edges.map(edge => ({ ...edge, from: part[edge.from], to: part[edge.to] }));
+  return { ...layout, edges, nodes: new Map(part.map((block, index) => [block, layout.nodes[index]])) };
+}
+
+function layOutAll(blocks, entry) {
   const { order, edges } = search(blocks, entry);
   const ranks = new Int32Array(blocks.length), leaving = blocks.map(() => []);
   for (const edge of edges) if (!edge.isBack) leaving[edge.from].push(edge.to);
@@ -83,7 +104,7 @@ function layOut({ blocks, entry }) {
       isNew = !arrives && !lanes.has(key);
       if (isNew) lanes.set(key, add(rank, LANE, true));
       const next = arrives ? nodes[to] : lanes.get(key);
-      const segment = { start: vertex, end: next, isBack, to };
+      const segment = { start: vertex, end: next, isBack };
       segments.push(segment);
       if (vertex.isLane) vertex.onward = segment;
       else edge.first = segment;

@@ -14,7 +14,8 @@ class Pane {
     const title = element("div", "", caption, hinted(element("h2", "", code.name), code.name), element("span", "soft", code.facts));
     this.story = element("div", "story");
     this.graph = new Graph(code, this.page.heat, chosen => this.choose(chosen, true));
-    this.assembly = new Assembly(code, this.page, chosen => this.choose(chosen, false), callee => this.open(callee));
+    const room = 0.78 * this.node.clientWidth; // what the graph leaves
+    this.assembly = new Assembly(code, this.page, room, chosen => this.choose(chosen, false), callee => this.open(callee));
     const about = element("div", "about", title, element("p", "caveat", code.remarks.join("; ")));
     this.node.replaceChildren(about, this.story, this.graph.node, this.assembly.node);
     this.choose(block ?? this.hottest(), true);
@@ -41,7 +42,7 @@ class Pane {
       element("p", "", ...withCode(summary)),
       ...remarks.map(remark => element("p", "soft", ...withCode(remark))),
     );
-    this.graph.show(index);
+    this.graph.show(index, this.loopOf(index));
     this.assembly.show(index, scrolls);
   }
 }
