@@ -116,7 +116,7 @@ static void close_window(Thread *thread) {
         if (taken > thread->period) thread->window[2] = taken, thread->window[3] = 0;
     }
     while (__atomic_exchange_n(&ring_lock, 1, __ATOMIC_ACQUIRE)) usleep(50);
-    while (!is_child && shared->written + thread->length - shared->read > RING_WORDS) {
+    while (shared->written + thread->length - shared->read > RING_WORDS) {
         if (getppid() != reader) _exit(1);
         usleep(500);
     }
@@ -178,6 +178,7 @@ INLINE void follow_branch(Thread *thread, Block *from, Block *to) {
 static void on_block(u32 cpu, void *data) {
     Thread *thread = threads[cpu % MOST_THREADS];
     Block *block = data;
+    if (is_child) return;
     add(&block->count, 1);
     shared->last_block = block - shared->block;
     if (thread->clock >= thread->alarm || (u32)block->count == block->next_window || !block->next_window)
@@ -194,6 +195,7 @@ static void on_block(u32 cpu, void *data) {
 }
 
 static __attribute__((noinline)) void model_access(Thread *thread, u32 info, u64 address, Site *site) {
+    if (is_child) return;
     if (thread->length) {
         u64 time = thread->executed - site->block->instructions + site->instruction + 1;
         u32 is_store = qemu_plugin_mem_is_store(info);
@@ -283,7 +285,7 @@ static void on_translation(u64 id, void *translated) {
 }
 
 static void on_thread(u64 id, u32 cpu) {
-    has_threads = __atomic_fetch_add(&shared->threads, 1, __ATOMIC_RELAXED) > 0;
+    if (!is_child) has_threads = __atomic_fetch_add(&shared->threads, 1, __ATOMIC_RELAXED) > 0;
     if (threads[cpu % MOST_THREADS]) return;  // a thread that has ended hands on its core
     Thread *thread = threads[cpu % MOST_THREADS] = calloc(1, sizeof(Thread));
     thread->previous = shared->block;
@@ -292,19 +294,19 @@ static void on_thread(u64 id, u32 cpu) {
 }
 
 static void on_end(u64 id, void *unused) {
+    if (is_child) return;
     for (u32 cpu = 0; cpu < MOST_THREADS; cpu++)
         if (threads[cpu] && threads[cpu]->length) close_window(threads[cpu]);
     shared->has_ended = 1;
 }
 
-enum { READ_WRITE = 3, SHARED = 1, PRIVATE_IN_PLACE = 0x4032, OPEN_READ_WRITE = 2 };
-
-// A child goes on running translated blocks, which now count into memory that nobody reads.
+// A child goes on running the translated blocks, which must no longer count.
 static void in_child(void) {
     __atomic_fetch_add(&shared->children, 1, __ATOMIC_RELAXED);
-    mmap(shared, sizeof *shared, READ_WRITE, PRIVATE_IN_PLACE, -1, 0);
-    is_child = 1, ring_lock = 0;
+    is_child = 1;
 }
+
+enum { READ_WRITE = 3, SHARED = 1, OPEN_READ_WRITE = 2 };
 
 int qemu_plugin_install(u64 id, const void *info, int count, char **arguments) {
     int file = open(arguments[0] + sizeof "shared", OPEN_READ_WRITE);
