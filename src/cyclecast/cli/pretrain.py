@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from cyclecast.cli.options import whole_number
+from cyclecast.cli.options import given, whole_number
 from cyclecast.cli.train import add_plan_options, add_size_options, plan_fields
 from cyclecast.isa import canonical_isa
 from cyclecast.report.models import describe_pretraining
@@ -18,7 +18,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--arch", choices=("orxestra", "palmtree"), default="orxestra", help="default: orxestra"
     )
     add_size_options(parser)
-    parser.add_argument("--no-addresses", action="store_true", help="drop the addresses from the text")
+    parser.add_argument(
+        "--addresses",
+        action=argparse.BooleanOptionalAction,
+        help="keep addresses in the text; by default, only the paper preset does",
+    )
     parser.add_argument("--isa", help="skip files of any other instruction set (default: the first file's)")
     parser.add_argument(
         "--blocks",
@@ -37,7 +41,7 @@ def run(arguments: argparse.Namespace) -> None:
     from cyclecast.training.pretrain import pretrain
     from cyclecast.training.train import Plan
 
-    settings = dict(arguments.set) | ({"addresses": False} if arguments.no_addresses else {})
+    settings = dict(arguments.set) | given(arguments, addresses="addresses")
     plan = Plan(arguments.arch, settings=settings, most_examples=arguments.blocks, **plan_fields(arguments))
     if pretrained := pretrain(listings, plan, arguments.output):
         print(describe_pretraining(arguments.output, pretrained.card))

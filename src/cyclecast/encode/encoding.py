@@ -18,6 +18,7 @@ ENCODINGS = {
     "mix": "mix.MixEncoding",
     "nested": "nested.NestedEncoding",
     "palmtree": "pieces.PalmTreeEncoding",
+    "path": "path.PathEncoding",
     "segments": "pieces.SegmentEncoding",
 }
 

@@ -38,7 +38,8 @@ class Config(Struct, frozen=True):
 
 PRESETS = {
     "small": Config(
-        pieces=1000,
+        addresses=False,
+        pieces=300,
         width=48,
         layers=1,
         heads=3,

@@ -28,7 +28,9 @@ class Config(Struct, frozen=True):
 
 
 PRESETS = {
-    "small": Config(pieces=1000, width=48, layers=2, heads=3, hidden=96, head=(128, 64), logarithmic=True),
+    "small": Config(
+        addresses=False, pieces=300, width=48, layers=1, heads=3, hidden=96, head=(128, 64), logarithmic=True
+    ),
     "paper": Config(),
 }
 

@@ -76,7 +76,7 @@ _DEEPPM_PAPER = Recipe(
 _ITHEMAL_PAPER = replace(_DEEPPM_PAPER, optimizer="sgd", learning_rate=0.5, schedule=shrink_after_two_epochs)
 # The ORXESTRA paper gives each model's optimiser, rate and loss, and nothing else.
 _ORXESTRA_PAPER = Recipe("adam", 1e-4, 30, constant, batch_size=4096, step_blocks=32, keeps_best_epoch=True)
-_ORXESTRA_SMALL = Recipe("muon", 6e-3, 10, batch_size=4096, weight_decay=0.05)
+_ORXESTRA_SMALL = Recipe("muon", 1.4e-2, 10, batch_size=1024, weight_decay=0.05)
 
 RECIPES: dict[tuple[str, str], Recipe] = {
     ("bounds", "standard"): Recipe(
@@ -90,9 +90,9 @@ RECIPES: dict[tuple[str, str], Recipe] = {
     ("ithemal", "extended"): _ITHEMAL_PAPER,
     ("ithemal", "orxestra-small"): _ORXESTRA_SMALL,
     ("ithemal", "orxestra-paper"): replace(_ORXESTRA_PAPER, optimizer="sgd", learning_rate=1e-3),
-    ("mlp", "small"): replace(_ORXESTRA_SMALL, batch_size=2048),
+    ("mlp", "small"): replace(_ORXESTRA_SMALL, learning_rate=6e-3, batch_size=512),
     ("mlp", "paper"): replace(_ORXESTRA_PAPER, learning_rate=1e-3),
-    ("catreen", "small"): replace(_ORXESTRA_SMALL, loss=symmetric_loss),
+    ("catreen", "small"): _ORXESTRA_SMALL,  # with sMAPE, its MAPE is about twice as high
     ("catreen", "paper"): replace(_ORXESTRA_PAPER, loss=symmetric_loss),
     ("palmtree", "small"): _ORXESTRA_SMALL,
     ("palmtree", "paper"): _ORXESTRA_PAPER,
@@ -111,7 +111,7 @@ def _guessing(recipe: Recipe) -> Recipe:
 
 
 PRETRAINING = {
-    "small": _guessing(_ORXESTRA_SMALL),
+    "small": _guessing(replace(_ORXESTRA_SMALL, learning_rate=1e-2, batch_size=2048)),
     "paper": _guessing(replace(_ORXESTRA_PAPER, schedule=warm_then_decay, step_blocks=None, batch_size=8192)),
 }
 
