@@ -5,6 +5,8 @@ from cyclecast.flow.dominators import depth_first
 
 def components(successors: list[list[int]]) -> list[list[int]]:
     """Every component, each before any that it leads to."""
+    if len(successors) == 1:
+        return [[0]]
     predecessors: list[list[int]] = [[] for _ in successors]
     for node, following in enumerate(successors):
         for successor in following:

@@ -44,7 +44,8 @@ def build(config: Config, words: int) -> nn.ModuleDict:
 
 def _sum_into(rows: Tensor, index: Tensor, values: Tensor) -> Tensor:
     """Sum `values` by `index` into as many rows as `rows` has."""
-    return values.new_zeros(rows.shape[0], values.shape[1]).index_add_(0, index, values)
+    width = int(values.shape[1])  # a constant, so that the exported graph makes each shape of zeros once
+    return values.new_zeros(rows.shape[0], width).index_add_(0, index, values)
 
 
 def _embed(table: nn.Embedding, words: Tensor) -> Tensor:

@@ -72,7 +72,8 @@ class Paths:
         self._edges = _edges(function.blocks, steps, first, callee)
         # By header: a loop's likely total, given where it goes next.
         self._leaving: dict[int, Callable[[int], float]] = {}
-        order = depth_first([block.successors for block in function.blocks], function.path[0]).postorder[::-1]
+        successors = [block.successors for block in function.blocks]
+        order = depth_first(successors, function.path[0]).postorder[::-1] if len(successors) > 1 else [0]
         self._rank = dict(zip(order, count(), strict=False))
         self._headers = {loop.header for loop in function.loops}
         inner_first = reversed(list(zip(function.loops, counts, strict=True)))

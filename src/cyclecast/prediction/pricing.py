@@ -3,10 +3,8 @@
 import math
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
-from pathlib import Path
 from typing import NamedTuple
 
-import msgspec
 import numpy as np
 
 from cyclecast.labels.kinds import QUANTITIES, Definition, Quantity
@@ -17,12 +15,7 @@ from cyclecast.targets.folder import Model
 
 DECIMALS = 4
 _RAISED = "the network's output was not positive, so this is the least label that it was trained on"
-
-
-@lru_cache(maxsize=16)
-def _predictor(folder: Path, card: bytes, quantity: Quantity, definition: Definition) -> Predictor:
-    """The card names its files by checksum, so a model that was trained again is loaded again."""
-    return Predictor(Model(folder, msgspec.json.decode(card, type=Card)), quantity, definition)
+_predictor = lru_cache(maxsize=16)(Predictor)
 
 
 class Pricer(NamedTuple):
@@ -31,12 +24,13 @@ class Pricer(NamedTuple):
     predictors: dict[Quantity, Predictor]
 
     @classmethod
+    @lru_cache(maxsize=16)
     def of(cls, model: Model, *definitions: Definition) -> "Pricer":
         """Each quantity under the first of these definitions that the model has it in."""
-        card, predictors = msgspec.json.encode(model.card), {}
+        predictors = {}
         for quantity in QUANTITIES:
             if known := [each for each in definitions if model.card.network(quantity, each)]:
-                predictors[quantity] = _predictor(model.folder, card, quantity, known[0])
+                predictors[quantity] = _predictor(model, quantity, known[0])
         # With none, asking for cycles raises the error that says what the model has.
         return cls(predictors or {"cycles": Predictor(model, "cycles", definitions[0])})
 

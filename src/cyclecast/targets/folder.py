@@ -5,7 +5,7 @@ old model or the new one, and damage is always noticed.
 """
 
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from hashlib import sha256
 from pathlib import Path
 from typing import Any
@@ -28,6 +28,14 @@ class _Version(msgspec.Struct):
 class Model:
     folder: Path
     card: Card
+
+    def __hash__(self) -> int:
+        """The card names its files by checksum, so a model that was trained again is another one."""
+        return self._hash
+
+    @cached_property
+    def _hash(self) -> int:
+        return hash((self.folder, msgspec.json.encode(self.card)))
 
     def damaged(self, cause: object) -> CyclecastError:
         return _damaged(self.folder, cause)
