@@ -41,8 +41,9 @@ def test_bash_completes_commands_options_cpus_and_files(tmp_path):
     shutil.copytree(BUNDLED / "cortex-m0", user_models() / "znver9")
     script = """
         eval "$(cyclecast completion bash)"
-        try() { COMP_WORDS=(cyclecast "$@"); COMP_CWORD=$#; _shtab_cyclecast 2>/dev/null; echo "${COMPREPLY[*]}"; }
-        try di; try diff --fail; try predict --cpu zn; try diff lib; try diff library.so lib; try predict -o lib
+        try() { COMP_WORDS=(cyclecast "$@"); COMP_CWORD=$#; _shtab_cyclecast; echo "${COMPREPLY[*]}"; }
+        try di; try diff --fail; try predict --cpu zn; try diff lib
+        try diff library.so lib; try predict -o lib
     """
     offers = shell(script, tmp_path).stdout.decode().splitlines()
     assert offers == ["diff", "--fail-above", "znver5 znver9", "library.so", "library.so", "library.so"]

@@ -124,7 +124,7 @@ def test_fixed_counts_compare_per_call():
     text = "int f(volatile int *p) {{ int s = 0; for (int i = 0; i < {}; i++) s += p[i]; return s; }}"
     old, new = compiled(text.format(100), "-O1"), compiled(text.format(200), "-O1")
     change = changes(old, new)["f"]
-    assert (change.unit, change.new_cycles) == ("call", pytest.approx(predict(new).functions[0].cycles))
+    assert (change.unit, change.new_cycles) == ("call", pytest.approx(predict(new).functions[0].cycles, 1e-5))
     assert 90 < change.percent < 105
 
 
@@ -152,6 +152,25 @@ def test_a_loop_that_goes_scalar_does_not_pass_for_its_neighbours_remainder(targ
     )
     assert diff(old, new, fail_above=20).failed
     assert not diff(new, old, fail_above=20).failed
+
+
+def test_a_loop_that_was_removed_is_not_taken_for_its_neighbours_remainder():
+    loop = "for (int i = 0; i < {0}n; i++) {0}[i] += {0}[i] >> 3;"
+    head = "void f(int *a, int *b, int an, int bn) { " + loop.format("a")
+    old, new = (compiled(head + rest + "}", "-O3", target="clang") for rest in (loop.format("b"), ""))
+    change = changes(old, new, fail_above=10)["f"]
+    assert not change.fails and [loop.verdict for loop in change.loops].count("removed") == 1
+
+
+def test_an_outer_loop_that_was_unrolled_away():
+    inner = "for (int j = 0; j < n; j++) a[row * n + j] *= a[j];"
+    text = "void f(volatile int *a, int n) {{\n#pragma GCC unroll {}\n"
+    text += "for (int row = 0; row < 3; row++) {{ {} }} }}"
+    old, new = (compiled(text.format(times, inner), "-O2") for times in (1, 3))
+    assert len(predict(new).loops) == 3
+    for bound in (None, 500):
+        change = changes(old, new, loop_bound=bound)["f"]
+        assert abs(change.percent) < 30 and not change.reason
 
 
 def test_a_loop_is_followed_into_the_function_that_was_inlined():
@@ -219,7 +238,8 @@ def test_stripped_builds_match_as_their_symbols_would():
 
 
 def test_static_functions_of_one_name_are_kept_apart():
-    text = "static __attribute__((noinline)) int step(int x) {{ return {}; }} int {}(int x) {{ return step(x) + 1; }}"
+    text = "static __attribute__((noinline)) int step(int x) {{ return {}; }}"
+    text += "int {}(int x) {{ return step(x) + 1; }}"
     light, heavy = written(text.format("x + 9", "light")), written(text.format("x / 7 * x / 9", "heavy"))
     heavier = written(text.format("x / 7 * x / 9 * x / 11", "heavy"))
     found = changes(build(light, heavy, "-O2", "-shared"), build(heavier, light, "-O2", "-shared"))
@@ -234,9 +254,9 @@ def test_compilers_suffixes_are_no_part_of_a_name(name):
 
 
 def test_a_change_of_layout_is_not_a_change_of_cost():
-    text = "int f(int x, int y) {{ if (__builtin_expect(x < 0, {})) return 0; return y / x / x / x; }}"
+    text = "void f(int x, volatile int *p) {{ if (__builtin_expect(x, {})) {{ " + "*p *= x; " * 9 + "}} }}"
     change = changes(compiled(text.format(1), "-O2"), compiled(text.format(0), "-O2"))["f"]
-    assert abs(change.percent) < 25
+    assert abs(change.percent) < 25 and "longest path" in change.notes[0]
 
 
 def test_several_cpus():

@@ -64,10 +64,7 @@ class LoopJudge(NamedTuple):
             (old, changed.old, changed.new, self.old) if old else (new, changed.new, changed.old, self.new)
         )
         assert work is not None
-        own_calls, other_calls = (
-            call_names(filter(None, (b.callee for b in f.blocks))) for f in (own, other)
-        )
-        instead = sorted(other_calls - own_calls)
+        instead = sorted(_calls(other) - _calls(own))
         job = "copy" if work.loaded else "fill"
         routines = [name for name in instead if _LIBRARY[job].fullmatch(name)]
         stand_in = LIBRARY_LOOPS.get((work.function.isa, job))
@@ -81,7 +78,7 @@ class LoopJudge(NamedTuple):
                 found = Figures(compiled, library, note) if old else Figures(library, compiled, note)
                 return compared_by("byte", found) | {"old_work" if old else "new_work": max(work.stored)}
         if instead:
-            fate = "became" if old else "took the place of"
+            fate = "may have become" if old else "may stand in for"
             return {
                 "verdict": "not compared",
                 "reason": f"a loop {fate} a call to {listed(routines or instead, 3)}",
@@ -92,3 +89,8 @@ class LoopJudge(NamedTuple):
 def _per_unit(cost: LoopCost, units: int) -> LoopCost:
     amounts = {name: getattr(cost, name) for name in ("cycles", "own_cycles", "shortest", "longest")}
     return structs.replace(cost, **{name: amount and amount / units for name, amount in amounts.items()})
+
+
+def _calls(function: Function) -> set[str]:
+    """Those that come back."""
+    return call_names(b.callee for b in function.blocks if b.callee and (b.successors or b.returns))

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from itertools import islice
 
 from cyclecast.comparison.builds import Build
 from cyclecast.comparison.work import Work, work_of
@@ -10,6 +11,7 @@ from cyclecast.flow.program import Function, Loop
 
 _MOST_WRITTEN_OUT = 2048  # instructions of a nest with fixed counts, for it to be taken as one loop
 _MOST_SEARCHED = 400  # blocks around a loop, in which its helpers lie
+_MOST_CANDIDATES = 4
 
 
 def main_loops(build: Build, function: Function, is_likely: bool, depth: int, nests: bool) -> list[Work]:
@@ -30,7 +32,9 @@ def main_loops(build: Build, function: Function, is_likely: bool, depth: int, ne
     mains: dict[int, Work] = {}  # by the index of the header
     for work in sorted(works, key=lambda work: (not work.is_vector, -work.size, -work.step)):
         near = (mains[node] for node in _nearest_first(neighbours, work.loop.header) if node in mains)
-        if main := next((main for main in near if _helps(work, main)), None):
+        # Of neighbours that look alike, one that has no such helper yet comes first.
+        helped = islice((main for main in near if _helps(work, main)), _MOST_CANDIDATES)
+        if main := min(helped, key=lambda main: sum(h.size == work.size for h in main.helpers), default=None):
             main.helpers.append(work)
             main.is_likely |= work.is_likely
         else:

@@ -1,6 +1,6 @@
 """Which functions changed, and which loop of the new one each loop of the old one became."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field
 from itertools import zip_longest
@@ -46,7 +46,7 @@ def pair_builds(old: Build, new: Build) -> Pairing:
             pairing.unchanged.append((first, second))
         else:
             pairing.changed.append(Changed(first, second, _pair_loops(pairing, first, second)))
-    removed, added = ([f for f in side if not f.name.endswith("@plt")] for side in matching.leftovers())
+    removed, added = map(_own, matching.leftovers())
     # Where only one side could be narrowed to --function, the rest of the other is of no interest.
     is_old_whole, is_new_whole = old.program.selected is None, new.program.selected is None
     pairing.removed = removed if is_new_whole or not is_old_whole else []
@@ -58,9 +58,14 @@ def pair_with_itself(build: Build) -> Pairing:
     """For one build on two CPUs, where the cost of every function may differ."""
     changed = [
         Changed(function, function, [(work, work) for work in main_loops(build, function, True, 0, True)])
-        for function in build.program.functions
+        for function in _own(build.program.functions)
     ]
     return Pairing(build, build, {address: address for address in build.at}, changed=changed)
+
+
+def _own(functions: list[Function]) -> list[Function]:
+    """Without the linker's stubs."""
+    return [function for function in functions if not function.name.endswith("@plt")]
 
 
 def _only_moved(pairing: Pairing, old: Function, new: Function) -> bool:
@@ -145,15 +150,15 @@ def _likeness(old: Work, new: Work) -> float:
         4 * bool(twins)
         + 2 * (old.depth == new.depth)
         + 2 * overlap(old.arithmetic, new.arithmetic)
-        + 2 * (bool(old.size) == bool(new.size))
+        + 3 * (bool(old.size) == bool(new.size))
         + sum(a == b for a, b in zip(proportions(old), proportions(new), strict=True))
         + round(overlap(set(old.operations), set(new.operations)) * 2) / 2
     )
 
 
 def _paired(olds: list[Work], news: list[Work]) -> list[LoopPair]:
-    for deep, shallow in ((olds, news), (news, olds)):
-        _gather_copies(deep, shallow)
+    for rolled, unrolled in ((olds, news), (news, olds)):
+        _gather_copies(rolled, unrolled)
     # A loop that lost its vectorisation can pass for the remainder of its neighbour.
     for fewer, more in ((olds, news), (news, olds)):
         for _ in range(len(more) - len(fewer)):
@@ -170,17 +175,22 @@ def _paired(olds: list[Work], news: list[Work]) -> list[LoopPair]:
     return pairs + [(None, new) for new in news if new not in partners.values()]
 
 
-def _gather_copies(deep: list[Work], shallow: list[Work]) -> None:
-    """Where one build unrolled an outer loop completely, let one copy of the inner loop stand for all."""
-    depths = {work.depth for work in deep}
-    firsts: dict[Hashable, Work] = {}
-    for work in [work for work in shallow if work.depth not in depths and work.depth + 1 in depths]:
-        first = firsts.setdefault((work.depth, work.size, work.arithmetic, work.is_vector), work)
-        if first is not work:
-            first.copies.append(work)
-            shallow.remove(work)
-    for first in firsts.values():
-        first.depth += bool(first.copies)
+def _gather_copies(rolled: list[Work], unrolled: list[Work]) -> None:
+    """Where one build unrolled an outer loop, let one copy of the inner loop stand for all."""
+
+    def kind(work: Work, deeper: int = 0) -> Hashable:
+        return work.depth + deeper, bool(work.size), work.arithmetic
+
+    kinds = Counter(map(kind, rolled))
+    groups: dict[Hashable, list[Work]] = defaultdict(list)
+    for work in unrolled:
+        groups[kind(work), work.size, work.is_vector].append(work)
+    for first, *copies in groups.values():
+        is_complete = not kinds[kind(first)] and kinds[kind(first, 1)] == 1
+        is_partial = first.depth > 1 and kinds[kind(first)] == 1
+        if copies and (is_complete or (is_partial and all(c.operations == first.operations for c in copies))):
+            first.copies, first.depth = copies, first.depth + is_complete
+            unrolled[:] = [work for work in unrolled if work not in copies]
 
 
 def _promote(fewer: list[Work], more: list[Work]) -> None:
