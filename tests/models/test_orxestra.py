@@ -25,10 +25,10 @@ WORDS, WIDTH, HEADS, SEGMENT = 30, 8, 2, 4
 
 def random_encoder(layers=2):
     torch.manual_seed(0)
-    encoder = TransformerXL(WORDS, WIDTH, layers, HEADS, 16, SEGMENT, dropout=0).double()
+    encoder = TransformerXL(WORDS, WIDTH, layers, HEADS, 16, SEGMENT, dropout=0)
     for parameter in encoder.parameters():
         torch.nn.init.normal_(parameter, std=0.5)
-    return encoder.float()
+    return encoder
 
 
 def states(encoder, sequences, memory, only_last=False):
@@ -103,7 +103,7 @@ def test_no_sequence_leaks_into_the_next():
 
 SHORT = {"segment": 8, "memory": 8, "context_memory": 12, "layers": 2, "width": 12, "hidden": 16}
 CONFIGURATIONS = {
-    "orxestra, last": ("orxestra", "small", SHORT | {"pooling": "last"}),
+    "orxestra, last": ("orxestra", "small", SHORT | {"pooling": "last", "addresses": True}),
     "orxestra, sum": ("orxestra", "small", SHORT),
     "orxestra, no context": ("orxestra", "small", {"context": 0}),
     "catreen": ("catreen", "small", {}),

@@ -51,6 +51,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     traces = parser.add_argument_group(
         "ORXESTRA, on a trace table", f"studies: {', '.join(orxestra.STUDIES)}"
     )
+    traces.add_argument(
+        "--cpu-seconds",
+        metavar="S",
+        type=positive_number,
+        help="train each model for this much CPU time, in place of --minutes",
+    )
     traces.add_argument("--build", metavar="NAME", help="the build to train on, or 'all'; default: O3")
     traces.add_argument(
         "--examples",
@@ -84,7 +90,14 @@ def _labels_like(like: Labelled, table: Table, cpu: str | None) -> Labelled:
 
 def _deeppm(arguments: argparse.Namespace, labelled: Labelled) -> dict[str, str]:
     names = _studies(
-        arguments, STUDIES, "a table of blocks", "build", "examples", "pretrained", "path_preset"
+        arguments,
+        STUDIES,
+        "a table of blocks",
+        "build",
+        "examples",
+        "pretrained",
+        "path_preset",
+        "cpu_seconds",
     )
     if "transfer" in names and not arguments.transfer_from:
         if arguments.only:
@@ -111,8 +124,15 @@ def _deeppm(arguments: argparse.Namespace, labelled: Labelled) -> dict[str, str]
 def _orxestra(arguments: argparse.Namespace, traces: Traces) -> dict[str, str]:
     names = _studies(arguments, orxestra.STUDIES, "a trace table", "test", "transfer_from", "transfer_cpu")
     examples = arguments.examples or (_SMALL_EXAMPLES if arguments.preset == "small" else None)
-    budget = arguments.preset, arguments.minutes, arguments.epochs, arguments.seed
-    setup = orxestra.TraceSetup(*budget, examples, arguments.build, arguments.path_preset)
+    if (seconds := arguments.cpu_seconds) and arguments.minutes:
+        raise CyclecastError("give --minutes or --cpu-seconds, not both")
+    budget = (
+        arguments.preset,
+        seconds / 60 if seconds else arguments.minutes,
+        arguments.epochs,
+        arguments.seed,
+    )
+    setup = orxestra.TraceSetup(*budget, examples, arguments.build, arguments.path_preset, bool(seconds))
     encoders = {found.card.architecture: found for found in map(open_pretrained, arguments.pretrained or ())}
     findings = orxestra.TraceExperiments(traces, setup, arguments.output / "models", encoders).run(names)
     from cyclecast.report.evaluation_orxestra import orxestra_reports

@@ -1,6 +1,7 @@
 """The ORXESTRA paper's experiments, on one table of traces."""
 
 from collections.abc import Callable, Collection, Mapping
+from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 from hashlib import sha256
 from pathlib import Path
@@ -52,6 +53,7 @@ class TraceSetup(Setup):
     examples: int | None = None  # the most that a model learns from
     build: str | None = None  # to train on
     path_preset: str | None = None
+    by_cpu_time: bool = False  # which the minutes are then of
 
 
 class Entrant(NamedTuple):
@@ -261,6 +263,7 @@ class TraceExperiments:
         choices: Mapping[str, Any],
         **options: str,
     ) -> float | None:
+        from cyclecast.training.loop import timed_by_cpu
         from cyclecast.training.train import Plan
 
         setup, place, digest = self._setup, self._folder / folder, self._digest.copy()
@@ -268,4 +271,5 @@ class TraceExperiments:
         plan = Plan(name, preset, seed=setup.seed, **budget, **choices)  # type: ignore[arg-type]
         digest.update(repr(plan).encode())
         note(f"model {folder}")
-        return run_once(place, digest.hexdigest(), lambda: train(plan, place), **options)
+        with timed_by_cpu() if setup.by_cpu_time else nullcontext():
+            return run_once(place, digest.hexdigest(), lambda: train(plan, place), **options)

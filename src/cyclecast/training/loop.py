@@ -3,6 +3,9 @@
 import math
 import pickle
 import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from copy import deepcopy
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -24,6 +27,17 @@ from cyclecast.training.recipes import Recipe
 from cyclecast.training.team import Team
 
 CHECKPOINT_SECONDS = 30.0
+_CLOCK: ContextVar[Callable[[], float]] = ContextVar("clock", default=time.monotonic)
+
+
+@contextmanager
+def timed_by_cpu() -> Iterator[None]:
+    """Within this, a budget's minutes are of CPU time, so that a busy machine favours no model."""
+    token = _CLOCK.set(time.process_time)
+    try:
+        yield
+    finally:
+        _CLOCK.reset(token)
 
 
 class Examples(NamedTuple):
@@ -66,8 +80,8 @@ class Trainer:
         self._resume()
 
     def fit(self, training: Examples, validation: Examples | None, budget: Budget) -> Progress:
-        progress = self.progress
-        saved_at, started = progress.seconds, time.monotonic() - progress.seconds
+        progress, clock = self.progress, _CLOCK.get()
+        saved_at, started = progress.seconds, clock() - progress.seconds
         with progress_bar(
             "training",
             100,
@@ -82,7 +96,7 @@ class Trainer:
                     blocks, usual = steps[progress.step], len(training.labels) / len(steps)
                     error = self._accumulate(training, blocks[self.team.rank :: self.team.size], usual)
                     # The leader's clock is everyone's, so that all stop at the same step.
-                    seconds = (time.monotonic() - started) * self.team.leads
+                    seconds = (clock() - started) * self.team.leads
                     error, progress.seconds = self.team.pool(self.parameters, (error / len(blocks), seconds))
                     self._update(self.recipe.schedule(share, progress.epoch))
                     progress.step += 1
