@@ -19,14 +19,16 @@ STEP, INSTRUCTION, KIND, AMOUNT = range(4)  # an event's columns; INSTRUCTION co
     STORE_MISS,
     STREAM_LOAD,  # a miss that follows a pattern, which a prefetcher can run ahead of
     STREAM_STORE,
+    STRIDED_LOAD,  # likewise, but the pattern leaps from page to page
+    STRIDED_STORE,
     PAGE_MISS,  # in the translation buffers
     SPLIT,  # the access straddles two cache lines
     FORWARDED,  # it loads what the instruction this many before it stored
     STALLED,  # likewise, but that store holds only some of the bytes
-) = range(10)
+) = range(12)
 EVENT_NAMES = (
     *("mispredicted", "fetch-miss", "load-miss", "store-miss", "stream-load", "stream-store"),
-    *("page-miss", "split", "forwarded", "stalled"),
+    *("strided-load", "strided-store", "page-miss", "split", "forwarded", "stalled"),
 )
 
 

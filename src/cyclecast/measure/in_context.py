@@ -38,7 +38,8 @@ _FEWEST_READINGS, _MOST_READINGS = 64, 4096
 _MOST_CONTEXTS = 3  # of one block, at each depth
 _POOLED_DEPTHS = JUDGED_CONTEXT, 6, 3, 1
 _SIMULATED_WINDOW = 512  # these cores have at most 128 instructions in flight
-_USUAL_CYCLES = 0.25  # an instruction
+_USUAL_CYCLES, _MISS_CYCLES = 0.25, 50  # an instruction, and a miss
+_SURELY_HOT = 50_000  # executions
 
 
 class Job(NamedTuple):
@@ -98,7 +99,8 @@ def sampled(job: Job, runs: int) -> Traces:
     means = block_cycles(run, samples) / run.counts.clip(1)
     # Leaving blocks out by the samples that they got, not by those expected, would keep only the lucky ones.
     per_sample = samples.total / max(1, sum(sum(counts.values()) for counts in samples.samples.values()))
-    means[run.counts * run.instructions * _USUAL_CYCLES < _FEWEST_EXPECTED_SAMPLES * per_sample] = np.nan
+    expected = run.counts * run.instructions * _USUAL_CYCLES + run.misses * _MISS_CYCLES
+    means[(expected < _FEWEST_EXPECTED_SAMPLES * per_sample) & (run.counts < _SURELY_HOT)] = np.nan
     cycles = np.where(is_warm, means[paths.block], np.nan)
     return labelled(job, paths, cycles, host_cpu().name, SAMPLED, job.setup.machine)
 

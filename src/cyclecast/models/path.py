@@ -52,10 +52,14 @@ _FIRST_GUESSES = {
     events.STORE_MISS: ((0.5,) * 4, (1, 3, 5, 16)),
     events.STREAM_LOAD: ((2, 4, 6, 10), (1, 2, 3, 7)),
     events.STREAM_STORE: ((0.2,) * 4, (1, 2, 3, 7)),
+    events.STRIDED_LOAD: ((4, 10, 15, 30), (2, 8, 10, 15)),
+    events.STRIDED_STORE: ((0.2,) * 4, (2, 8, 10, 15)),
     events.PAGE_MISS: ((6, 50, 50, 50), (0.5, 6, 6, 6)),
     events.SPLIT: ((1,) * 4, (0.5,) * 4),
 }
 _SEEN_BY_NETWORK = [*range(events.FORWARDED * AMOUNTS, TAKEN + 1)]
+# A prefetcher or the wrong path may have started these, which hides a share of all their latency.
+_STARTED_EARLY = [SHADOWED, *range(events.STREAM_LOAD * AMOUNTS, events.PAGE_MISS * AMOUNTS)]
 _EAGERNESS = 3  # an event's cost is learned as a logarithm, at this many times the pace of the other weights
 
 
@@ -83,6 +87,7 @@ class Rates(nn.Module):
     OUTPUTS = ("use", "delay")
     ADAPTED = ("feed_forward",)
     guesses: Tensor
+    starts_early: Tensor
     is_seen: Tensor
     after_load: Tensor
     is_redirect: Tensor
@@ -104,7 +109,7 @@ class Rates(nn.Module):
         )
         self.head = nn.Linear(config.width, sum(self.split))
         self.costs = new_table(MARKS, 2 + config.resources, 0.01)
-        self.head_start = nn.Parameter(torch.zeros(1))  # of a miss that the wrong path may have started
+        self.head_start = nn.Parameter(torch.zeros(MARKS))
         first = torch.full((DELAYS,), -2.5)
         first[[*range(WRITTEN, WRITTEN + Write.COUNT), TO_COMPLETE]] = 0.3
         first[FROM_STORE], first[TO_RETIRE], first[Read.DOUBTFUL] = 0.5, -3.5, 0
@@ -118,6 +123,7 @@ class Rates(nn.Module):
         unused = [FROM_REDIRECT] if config.window else [FROM_REDIRECT, FROM_ENTRY]
         for name, values in (
             ("guesses", _first_guesses(config.resources)),
+            ("starts_early", _mask(MARKS, _STARTED_EARLY)),
             ("is_seen", _mask(MARKS, _SEEN_BY_NETWORK)),
             ("after_load", _mask(DELAYS, waiting)),
             ("is_redirect", _mask(DELAYS, [FROM_REDIRECT])),
@@ -150,10 +156,10 @@ class Rates(nn.Module):
         costs = (marks @ (self.guesses * torch.exp(_EAGERNESS * self.costs.weight))).index_select(
             0, signature
         )
-        gain = (marks[:, SHADOWED:] * torch.sigmoid(_EAGERNESS * self.head_start - 2)).index_select(
-            0, signature
+        hidden = marks @ (self.starts_early * F.softplus(_EAGERNESS * self.head_start - 1))[:, None]
+        latency = costs[:, :1] * torch.exp(-hidden).index_select(0, signature) + load * loads.index_select(
+            0, record
         )
-        latency = costs[:, :1] * (1 - gain) + load * loads.index_select(0, record)
         return use + costs[:, 2:], delay * self.is_used + latency * self.after_load + costs[
             :, 1:2
         ] * self.is_redirect

@@ -73,6 +73,7 @@ def _plugin(isa: str, machine: Machine, window: int, windows: int) -> bytes:
         "FETCH_CACHE": items([machine.fetch_cache or (32, 8)])[:-1],
         "LINE_BITS": machine.line_bits,
         "PAGE_BUFFERS": items(machine.pages),
+        "FOLLOWS_STRIDES": int(machine.follows_strides),
         "PREDICTS": int(machine.predicts),
         "HISTORIES": items(machine.histories),
         "TABLE_BITS": machine.table_bits,

@@ -23,6 +23,7 @@ class Machine(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=Tru
     # The predictor has a table of 2 ** table_bits entries for each of these counts of past taken branches.
     histories: Annotated[tuple[Annotated[int, Meta(ge=1, le=1000)], ...], Meta(max_length=8)] = ()
     table_bits: Annotated[int, Meta(ge=4, le=16)] = 10
+    follows_strides: bool = False  # its prefetcher does, even from page to page
 
     def __str__(self) -> str:
         return msgspec.json.encode(self).decode()
@@ -47,4 +48,4 @@ def host_machine() -> Machine:
     if len(caches) == MOST_LEVELS - 1:  # other cores take a share of the last level, which a model can learn
         caches.insert(-1, (max(caches[-1][0] // 4, caches[-2][0]), 8))
     fetch_cache = next(iter(found["Instruction"]), (32, 8))
-    return Machine(tuple(caches), fetch_cache, 6, (96, 4096), True, (3, 7, 16, 40, 100, 250), 13)
+    return Machine(tuple(caches), fetch_cache, 6, (96, 4096), True, (3, 7, 16, 40, 100, 250), 13, True)

@@ -208,7 +208,7 @@ static __attribute__((noinline)) void model_access(Thread *thread, u32 info, u64
     }
     u64 line = address >> LINE_BITS, stride = address - site->last;
     if (!LEVELS || is_newest(thread->caches.data[0], DATA[0], line)) return;
-    int is_strided = stride == site->stride && stride + LONGEST_STRIDE <= 2 * LONGEST_STRIDE;
+    int is_steady = stride == site->stride, is_short = stride + LONGEST_STRIDE <= 2 * LONGEST_STRIDE;
     int is_same_page = (address ^ site->last) >> PAGE_BITS == 0;
     site->last = address, site->stride = stride;
     int is_near = touch_level(&thread->caches, 0, line);
@@ -219,11 +219,12 @@ static __attribute__((noinline)) void model_access(Thread *thread, u32 info, u64
     int missed = missed_levels(&thread->caches, 1, line);
     add(&site->block->misses, 1);
     if (missed == LEVELS) add(&site->block->far_misses, 1);
-    int is_stream = continues_stream(&thread->caches, line) || is_strided;
-    thread->clock += (missed == LEVELS ? FAR_MISS : missed * NEAR_MISS) / (is_stream ? STREAM_GAIN : 1);
+    int is_stream = continues_stream(&thread->caches, line) || (is_steady && is_short);
+    int is_strided = FOLLOWS_STRIDES && is_steady && !is_stream;
+    thread->clock += (missed == LEVELS ? FAR_MISS : missed * NEAR_MISS) / (is_stream || is_strided ? STREAM_GAIN : 1);
     if (!thread->length) return;
-    u32 kind = thread->access.is_store ? (is_stream ? STREAM_STORE : STORE_MISS) : is_stream ? STREAM_LOAD : LOAD_MISS;
-    event(thread, kind, site->instruction, missed);
+    u32 load = is_stream ? STREAM_LOAD : is_strided ? STRIDED_LOAD : LOAD_MISS;
+    event(thread, load + thread->access.is_store, site->instruction, missed);  // each kind of store follows its load
 }
 
 static void on_access(u32 cpu, u32 info, u64 address, void *site) {
