@@ -10,7 +10,7 @@ from lawful_traces import lawful_traces
 
 from cyclecast.cli.main import main
 from cyclecast.evaluation.drawing import SHORT_AND_LONG, draw, fresh_pairs, with_splits
-from cyclecast.evaluation.metrics import score
+from cyclecast.evaluation.metrics import best_rate, score
 from cyclecast.labels.table import write_table
 from cyclecast.labels.traces import trace_table
 
@@ -37,6 +37,7 @@ def tables(folder):
 def test_every_study_is_reported_and_the_context_is_chosen_on_validation_data(reproduced):
     found = tables(reproduced[1])
     assert list(found["Test set 2"]) == [
+        "length × constant",
         "MLP",
         "Ithemal",
         "CATREEN",
@@ -104,3 +105,10 @@ def test_test_sets_hold_no_program_or_block_of_training():
 def test_an_error_on_a_label_under_the_floor_is_divided_by_the_floor():
     metrics = score(np.array([0.5, 0.75, 3.0]), np.array([0, 0.5, 4.0]), np.ones(3, int), floor=1.0)
     assert metrics.mape == pytest.approx((0.5 + 0.25 + 0.25) / 3)
+
+
+def test_no_other_rate_beats_the_trivial_baselines():
+    random = np.random.default_rng(0)
+    labels, lengths = random.exponential(4, 200), random.integers(1, 20, 200)
+    rates = best_rate(labels, lengths, 1.0), *np.linspace(0.01, 2, 100)
+    assert np.argmin([score(rate * lengths, labels, lengths, floor=1.0).mape for rate in rates]) == 0

@@ -72,7 +72,7 @@ class Evaluation:
             len(costs.unseen),
             score_intervals(costs.value, costs.low, costs.high, labelled.values),
         )
-        self._add(name, costs.value, facts)
+        self.add_predictions(name, costs.value, facts)
 
     def add_column(self, name: str, table: Table) -> None:
         """`table` is the one that the labels were read from."""
@@ -85,9 +85,9 @@ class Evaluation:
         predicted[~np.isfinite(predicted)] = np.nan
         if np.isnan(predicted).all():
             raise CyclecastError(f"the '{name}' column of {table.name} holds no numbers")
-        self._add(name, predicted, None)
+        self.add_predictions(name, predicted)
 
-    def _add(self, name: str, predicted: Floats, facts: ModelFacts | None) -> None:
+    def add_predictions(self, name: str, predicted: Floats, facts: ModelFacts | None = None) -> None:
         metrics = score(predicted, self.labelled.values, self.lengths, self.executions, self.labelled.floor)
         self.verdicts.append(Verdict(name, predicted, metrics, facts))
 

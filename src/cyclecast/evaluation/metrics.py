@@ -92,3 +92,9 @@ def weighted_error(errors: Floats, lengths: Integers, executions: Floats) -> Wei
     covered = executions[known].sum()
     mape = float(executions[known] @ (error_sums[known] / blocks[known]) / covered) if covered else None
     return Weighted(mape, float(covered / executions.sum()))
+
+
+def best_rate(labels: Floats, lengths: Integers, floor: float) -> float:
+    """The cycles for each instruction that give the least MAPE: a weighted median."""
+    rates, weights = labels / lengths, lengths / np.maximum(labels, floor)
+    return float(np.quantile(rates, 0.5, weights=weights, method="inverted_cdf"))

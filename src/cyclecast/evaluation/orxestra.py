@@ -19,9 +19,11 @@ from cyclecast.evaluation.drawing import (
     with_splits,
 )
 from cyclecast.evaluation.judge import Evaluation, executed_lengths
+from cyclecast.evaluation.metrics import best_rate
 from cyclecast.evaluation.runs import Setup, run_once
 from cyclecast.evaluation.throughput import throughput
 from cyclecast.labels.labelled import Labelled
+from cyclecast.labels.pairs import judged_pairs
 from cyclecast.labels.traces import SAMPLED, Traces
 from cyclecast.prediction.predictor import Floats
 from cyclecast.progress import note
@@ -100,6 +102,10 @@ class TraceExperiments:
         self._tests = traces.take(traces.splits == "test")
         self._trained_on = set(self._part("train").paths.compacted().codes)
         self._test_pairs = self._pairs("test")
+        known = Evaluation(judged_pairs(self._part("train")))
+        if not len(known.labelled):
+            raise CyclecastError(f"the training programs of {traces.name} have no labels in build {build}")
+        self._rate = best_rate(known.labelled.values, known.lengths, known.labelled.floor)
         self._set_1 = draw(self._test_pairs, SHORT_AND_LONG)
 
         paths = self._chosen.paths.compacted()
@@ -154,7 +160,8 @@ class TraceExperiments:
         for title in _WITH_CONTEXT:
             entrants = {str(size): self._entrant(title, size) for size in CONTEXT_SIZES}
             errors = [
-                [v.metrics.mape for v in self._judge(p, entrants).verdicts] for p in (validation, self._set_1)
+                [v.metrics.mape for v in self._judge(p, entrants).verdicts[1:]]
+                for p in (validation, self._set_1)
             ]
             self._findings.contexts[title] = list(map(ContextError, *errors))
             best[title] = CONTEXT_SIZES[int(np.argmin(errors[0]))]
@@ -197,7 +204,9 @@ class TraceExperiments:
         )
 
     def _judge(self, pairs: Labelled, entrants: Mapping[str, Entrant]) -> Evaluation:
+        """The first verdict is the trivial baseline's."""
         evaluation = Evaluation(pairs)
+        evaluation.add_predictions("length × constant", self._rate * evaluation.lengths.astype(float))
         for title, entrant in entrants.items():
             evaluation.add_model(title, entrant.model, self._shown(pairs, entrant))
         return evaluation

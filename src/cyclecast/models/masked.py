@@ -1,10 +1,25 @@
-"""An encoder with the output layer that pre-training needs."""
+"""What the architectures that are pre-trained share: their settings, and the layer that guesses tokens."""
 
 import torch
+from msgspec import Struct
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from cyclecast.models.layers import Linear
+from cyclecast.models.layers import Count, Linear, Pieces, Size, Widths
+
+
+class PieceConfig(Struct, frozen=True):
+    addresses: bool = True
+    pieces: Pieces = 8000
+    width: Size = 512
+    heads: Count = 4
+    hidden: Size = 2048
+    head: Widths = (512, 256, 128)
+    logarithmic: bool = False
+
+    def __post_init__(self) -> None:
+        if self.width % self.heads:
+            raise ValueError("width must be a multiple of heads")
 
 
 class Masked(nn.Module):

@@ -3,37 +3,27 @@
 from typing import Annotated, ClassVar, Literal
 
 import torch
-from msgspec import Meta, Struct
+from msgspec import Meta
 from torch import Tensor, nn
 
-from cyclecast.models.layers import Context, Count, Head, Pieces, Size, Widths
+from cyclecast.models.layers import Context, Count, Head, Size
+from cyclecast.models.masked import PieceConfig
 from cyclecast.models.relative import TransformerXL
 
 Memory = Annotated[int, Meta(ge=0, le=8192)]
 _USUAL_TOKENS = 32  # in a block, so that a sum of states starts out about as large as one state
 
 
-class Config(Struct, frozen=True):
+class Config(PieceConfig, frozen=True):
     encoding: ClassVar[str] = "segments"
 
     context: Context = 6
-    addresses: bool = True
-    pieces: Pieces = 8000
-    width: Size = 512
     layers: Count = 4
-    heads: Count = 4
-    hidden: Size = 2048
     segment: Size = 512
     memory: Memory = 1024
     context_memory: Memory = 1024
     dropout: Annotated[float, Meta(ge=0, lt=1)] = 0.1
     pooling: Literal["last", "sum"] = "last"  # of the block's states
-    head: Widths = (512, 256, 128)
-    logarithmic: bool = False
-
-    def __post_init__(self) -> None:
-        if self.width % self.heads:
-            raise ValueError("width must be a multiple of heads")
 
 
 PRESETS = {

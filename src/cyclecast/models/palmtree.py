@@ -2,29 +2,19 @@
 
 from typing import ClassVar
 
-from msgspec import Struct
 from torch import Tensor, nn
 
 from cyclecast.encode.pieces import PALMTREE_POSITIONS
 from cyclecast.models.attention import EncoderLayer, scope_of
-from cyclecast.models.layers import Count, Head, Pieces, Size, Widths
+from cyclecast.models.layers import Count, Head
+from cyclecast.models.masked import PieceConfig
 
 
-class Config(Struct, frozen=True):
+class Config(PieceConfig, frozen=True):
     encoding: ClassVar[str] = "palmtree"
 
-    addresses: bool = True
-    pieces: Pieces = 8000
-    width: Size = 512
     layers: Count = 6
     heads: Count = 8
-    hidden: Size = 2048
-    head: Widths = (512, 256, 128)
-    logarithmic: bool = False
-
-    def __post_init__(self) -> None:
-        if self.width % self.heads:
-            raise ValueError("width must be a multiple of heads")
 
 
 PRESETS = {

@@ -92,7 +92,7 @@ def _grids(found: Findings) -> Iterator[Grid]:
         yield Grid(
             "Perplexity",
             "Over the hidden tokens of held-out programs, beside guessing each piece by its frequency.",
-            [("perplexity", ".1f"), ("by frequency", ".1f"), ("hidden tokens", ",")],
+            [("perplexity", ".1f"), ("by frequency", ".1f"), ("hidden tokens", ",.0f")],
             {
                 title: [e.card.perplexity, e.card.unigram_perplexity, e.card.hidden_tokens]
                 for title, e in found.encoders.items()
@@ -110,7 +110,7 @@ def _grids(found: Findings) -> Iterator[Grid]:
         yield Grid(
             "Training",
             "CPU seconds include preparing the examples and exporting the network, but not pre-training.",
-            [("context", "d"), ("parameters", ","), ("epochs", ".1f"), ("CPU seconds", ",.0f")],
+            [("context", ".0f"), ("parameters", ",.0f"), ("epochs", ".1f"), ("CPU seconds", ",.0f")],
             {
                 title: [*_facts(entrant.model.card.networks[0]), entrant.cpu_seconds]
                 for title, entrant in found.entrants.items()
