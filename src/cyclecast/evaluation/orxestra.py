@@ -109,7 +109,7 @@ class TraceExperiments:
         self._set_1 = draw(self._test_pairs, SHORT_AND_LONG)
 
         paths = self._chosen.paths.compacted()
-        arrays = paths.block, paths.starts, paths.addresses, paths.events, self._chosen.cycles
+        arrays = paths.block, paths.starts, paths.addresses, self._chosen.cycles
         self._digest = sha256(repr((replace(setup, path_preset=None), traces.cpu, dict(given))).encode())
         self._digest.update(
             b"".join([*paths.codes, *(array.tobytes() for array in (*arrays, self._chosen.splits))])
@@ -279,6 +279,8 @@ class TraceExperiments:
         budget = {"epochs": setup.epochs, "minutes": setup.minutes, "most_examples": setup.examples}
         plan = Plan(name, preset, seed=setup.seed, **budget, **choices)  # type: ignore[arg-type]
         digest.update(repr(plan).encode())
+        if folder.endswith("events"):  # no other model depends on them
+            digest.update(self._training.paths.events.tobytes())
         note(f"model {folder}")
         with timed_by_cpu() if setup.by_cpu_time else nullcontext():
             return run_once(place, digest.hexdigest(), lambda: train(plan, place), **options)
