@@ -29,7 +29,9 @@ def callees(program):
 
 def loop_sizes(function):
     """The instructions in each loop."""
-    return sorted(sum(function.blocks[index].instructions for index in loop.blocks) for loop in function.loops)
+    return sorted(
+        sum(function.blocks[index].instructions for index in loop.blocks) for loop in function.loops
+    )
 
 
 def outline(program):

@@ -163,7 +163,7 @@ def test_undecoded_bytes_are_reported(command, tmp_path):
         (("--hex", "90", "-o", "nowhere/out.txt"), "nowhere/out.txt: No such file"),
         (("nowhere",), "nowhere: No such file"),
         ((".",), "Is a directory"),
-        ((__file__,), "neither an ELF file nor a table"),
+        ((__file__,), "test_predict.py, line "),
     ],
 )
 def test_bad_usage_gets_one_line(refusal, words, message):

@@ -51,7 +51,7 @@ def add_model_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--function", metavar="NAME", help="list one function, by name or by 0x address")
     parser.add_argument(
         "--isa",
-        help="the instruction set of --hex, a table, a raw image or a universal binary (default: the model's)",
+        help="the instruction set, where the input does not say or has several (default: the model's)",
     )
     parser.add_argument(
         "--base", metavar="ADDRESS", type=_address, help="read FILE as a raw image that lies here"

@@ -4,7 +4,7 @@ import io
 from collections import Counter
 from collections.abc import Iterator
 
-import arpy
+import arpy  # type: ignore[import-untyped]
 
 from cyclecast.errors import CyclecastError
 from cyclecast.inputs import formats

@@ -2,6 +2,7 @@
 
 import platform
 import struct
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -57,7 +58,8 @@ def foreign_object(data: bytes, name: str, start: int) -> Unit:
 @contextmanager
 def damage_reported(name: str, kind: str) -> Iterator[None]:
     try:
-        yield
+        with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # LIEF's, of unknown values
+            yield
     except (DamagedError, struct.error) as error:
         raise CyclecastError(f"{name} is a truncated or damaged {kind} file: {error}") from None
 

@@ -64,8 +64,8 @@ def _identify(data: bytes, name: str) -> str:
     if not data.startswith(ELF_MAGIC):
         if foreign := foreign_format(data[:64]):
             raise CyclecastError(f"{name} is {foreign}" + ("" if ";" in foreign else f"; {READS}"))
-        if kind := container_of(data[:64]):
-            raise CyclecastError(f"{name} has the {kind} format, and this needs an ELF file")
+        if other := container_of(data[:64]):
+            raise CyclecastError(f"{name} has the {other} format, and this needs an ELF file")
         raise CyclecastError(f"{name} is {'not an ELF file' if data else 'empty'}")
     if len(data) < _IDENTITY_BYTES:
         raise DamagedError("it ends inside the header")

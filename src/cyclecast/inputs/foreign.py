@@ -12,6 +12,7 @@ from cyclecast.inputs.linking import Linker
 from cyclecast.isa import backend
 
 lief.logging.disable()  # it would print its doubts about good files
+lief.disable_leak_warning()  # the command exits without a last collection, which its bindings would report
 
 
 def text_of(name: str | bytes) -> str:

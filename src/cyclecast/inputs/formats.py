@@ -65,7 +65,7 @@ def is_certain_binary(data: bytes) -> bool:
 
 
 def stated_isa(head: bytes) -> str | None:
-    """The instruction set of an ELF, Mach-O, PE or COFF file, from its first kilobyte. Thumb stands for A32 too."""
+    """Of an ELF, Mach-O, PE or COFF file, from its first kilobyte. Thumb stands for A32 too."""
 
     def number(at: int, size: int) -> int:
         return int.from_bytes(head[at : at + size], "little")

@@ -26,6 +26,7 @@ _INSTRUCTIONS = 0x80000400
 _DEBUG = 0x02000000
 _ZERO_FILLED, _POINTERS, _STUBS = (1, 12, 18), (6, 7), 8  # types of section
 _STAB, _TYPE, _EXTERNAL, _IN_SECTION = 0xE0, 0x0E, 0x01, 0x0E
+_KIND = 0xFF  # the bits of a section's flags that give its type
 _UNSIGNED = 0
 
 
@@ -55,7 +56,7 @@ class MachO:
         self._sections = [
             section
             for section in binary.sections
-            if section.type.value not in _ZERO_FILLED and section.offset and not section.flags.value & _DEBUG
+            if _flags(section) & _KIND not in _ZERO_FILLED and section.offset and not _flags(section) & _DEBUG
         ]
         check_sizes(data, (section.size for section in self._sections))
         self._symbols = [self._symbol(symbol) for symbol in binary.symbols]
@@ -82,8 +83,8 @@ class MachO:
             data = bytearray(stored(self._data, section.offset, section.size))
             if linker and relocator:
                 self._relocate(section, data, linker, relocator)
-            is_stub = section.type.value == _STUBS or section.name == "__stub_helper"
-            is_code = bool(section.flags.value & _INSTRUCTIONS) and not is_stub
+            is_stub = _flags(section) & _KIND == _STUBS or section.name == "__stub_helper"
+            is_code = bool(_flags(section) & _INSTRUCTIONS) and not is_stub
             regions.append((Region(self._base + section.virtual_address, bytes(data)), is_code))
         image = new_image(name, self.isa, regions)
         origin = self._base if linker else self._binary.imagebase
@@ -115,8 +116,8 @@ class MachO:
         table = stored(self._data, command.indirect_symbol_offset, 4 * command.nb_indirect_symbols, "a table")
         indexes = [index for (index,) in struct.iter_unpack("<I", table)]
         for section in self._sections:
-            is_stubs = section.type.value == _STUBS
-            if not is_stubs and section.type.value not in _POINTERS:
+            is_stubs = _flags(section) & _KIND == _STUBS
+            if not is_stubs and _flags(section) & _KIND not in _POINTERS:
                 continue
             step = max(section.reserved2, 1) if is_stubs else 8
             for entry, index in enumerate(
@@ -130,7 +131,7 @@ class MachO:
                         image.slots[address] = Slot(symbol.name, symbol.address)
 
     def _relocations(self, section: lief.MachO.Section) -> Iterator[tuple[int, int, int, bool, int]]:
-        """Offset, kind, symbol, whether that is one and not a section, and width. LIEF loses the first symbol."""
+        """Offset, kind, index, whether that is a symbol's, and width. LIEF's own lose the first symbol."""
         table = stored(self._data, section.relocation_offset, 8 * section.numberof_relocations, "a table")
         for offset, fields in struct.iter_unpack("<iI", table):
             yield offset, fields >> 28, fields & 0xFFFFFF, bool(fields >> 27 & 1), 1 << (fields >> 25 & 3)
@@ -160,3 +161,10 @@ class MachO:
             elif is_symbol and (known := kinds.from_mach_o(kind, word_at(data, offset))):
                 relocator.apply(data, base, offset, known[0], target, known[1] + extra)
             extra = 0
+
+
+def _flags(section: lief.MachO.Section) -> int:
+    try:
+        return int(section.flags.value | getattr(section.type, "value", 0))
+    except ValueError:
+        raise DamagedError("a section has flags that do not exist") from None

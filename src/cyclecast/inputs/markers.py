@@ -9,7 +9,7 @@ from cyclecast.isa import backend
 
 
 def marked_regions(image: Image) -> list[Marked]:
-    """Those of a paste's comments, or else each stretch from a start marker to an end marker next after it."""
+    """Those of a paste's comments, or else each stretch between a start and an end marker."""
     if image.marked:
         return image.marked
     regions, places = [], []

@@ -1,6 +1,7 @@
 """PE executables and libraries, and COFF object files."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import lief
 
@@ -63,8 +64,11 @@ def load_pe(data: bytes, name: str, isa: str) -> Image:
 
 def _imports(binary: lief.PE.Binary) -> Iterator[tuple[int, str]]:
     """Each slot's distance from the base, and its symbol."""
-    tables = [(library, library.import_address_table_rva) for library in binary.imports]
-    for library, table in [*tables, *((delayed, delayed.iat) for delayed in binary.delay_imports)]:
+    tables: list[tuple[Any, int]] = [
+        (library, library.import_address_table_rva) for library in binary.imports
+    ]
+    tables += [(delayed, delayed.iat) for delayed in binary.delay_imports]
+    for library, table in tables:
         for index, entry in enumerate(library.entries):
             name = f"{text_of(library.name)}#{entry.ordinal}" if entry.is_ordinal else text_of(entry.name)
             yield table + 8 * index, name

@@ -3,7 +3,7 @@
 import re
 from typing import ClassVar, NamedTuple
 
-from cyclecast.isa.control import FALL
+from cyclecast.isa.control import BRANCH, CALL, CALL_INDIRECT, FALL, JUMP, JUMP_INDIRECT, RETURN
 
 
 class Transfer(NamedTuple):
@@ -12,6 +12,16 @@ class Transfer(NamedTuple):
 
 
 NO_TRANSFER = Transfer(FALL)
+_DIRECT = {"call": CALL, "jump": JUMP, "branch": BRANCH, "address": FALL}
+_OTHERS = {"stop": RETURN, "table": JUMP_INDIRECT, "indirect": CALL_INDIRECT}
+
+
+def named_transfer(match: re.Match[str] | None) -> Transfer:
+    """From a match whose group names the kind, and ends where a direct target begins."""
+    if match is None:
+        return NO_TRANSFER
+    kind = str(match.lastgroup)
+    return Transfer(_DIRECT[kind], match.end()) if kind in _DIRECT else Transfer(_OTHERS[kind])
 
 
 class Spelled(NamedTuple):

@@ -9,18 +9,22 @@ from cyclecast.isa import A32, AARCH64, THUMB, X86_64
 _SIGNS = re.compile(
     r"(?P<x86>%[a-z]{2}|%[rk]\d|\b(?:[re](?:[a-d]x|[sd]i|[sb]p)|rip|[xyz]mm\d+|r\d+[dwb]|ptr|[a-d][xh]|[bcd]l,)"
     r"(?!\w)|^j(?:mp|n?[ezsgl])\b|^call\b|x86.64)"
-    r"|(?P<aarch64>\b(?:[xw](?:\d\d?|zr)\b|[vzp]\d\d?\.\d*[bhsdq]\b)|^b\.[a-z]{2}\b|^f\w+ +[sdh]\d|aarch64|arm64)"
+    r"|(?P<aarch64>\b(?:[xw](?:\d\d?|zr)\b|[vzp]\d\d?\.\d*[bhsdq]\b)|^b\.[a-z]{2}\b|^\w+\.\d+[bhsd] "
+    r"|^f\w+ +[sdh]\d|aarch64|arm64)"
     r"|(?P<arm>\b(?:r[0-7]|lr|pc)\b|^v\w+\.[fisu]?\d|^(?:ldr|str|adds|subs|movs)\w* +r\d|^it[te]* |^\.thumb"
     r"|^\.syntax|littlearm)"
 )
 _SETS = {"x86": X86_64, "aarch64": AARCH64, "arm": THUMB}
-_COMMENT = re.compile(r"//|;|[#@] |^#|\"|<")
+_COMMENT = re.compile(r"//|;|[#@] |^#|\"")
+_PLACE = re.compile(r"^[^<]*<[^<>]*>:? |<.*")  # a debugger's, before the instruction; or a target's name
 _A32 = re.compile(
-    r"^[ \t]*\.(?:arm|code\s+32)\b|^ *[0-9a-f]+:\s+e[0-9a-f]{7}\s+[a-z]", re.MULTILINE | re.IGNORECASE
+    r"^[ \t]*\.(?:arm|code\s+32)\b|^(?: *[0-9a-f]+:)?[ \t]+e[0-9a-f]{7}[ \t]+[a-z]",
+    re.MULTILINE | re.IGNORECASE,
 )
 _THUMB = re.compile(
     r"^[ \t]*\.(?:thumb|code\s+16)|^ *[0-9a-f]+:\s+[0-9a-f]{4}\s", re.MULTILINE | re.IGNORECASE
 )
+_LISTED = re.compile(r"^ *(?:0x)?[0-9a-f]*([0-9a-f])(?::| <\S+>:?)[ \t]+[a-z]", re.MULTILINE)
 _ENOUGH = 200
 
 
@@ -28,7 +32,8 @@ def signs_in(lines: Iterable[str]) -> Counter[str]:
     """How many lines speak for each instruction set. Thumb stands for all of 32-bit Arm."""
     votes: Counter[str] = Counter()
     for line in lines:
-        code = _COMMENT.split(line[:200].strip().lower().replace("\t", " "), 1)[0]
+        code = _COMMENT.split(line[:400].strip().lower().replace("\t", " "), 1)[0]
+        code = _PLACE.sub("", code).lstrip()
         votes.update({_SETS[str(sign.lastgroup)] for sign in _SIGNS.finditer(code)})
         if votes.total() >= _ENOUGH:
             break
@@ -44,4 +49,8 @@ def isa_of(votes: Counter[str], text: str, expected: str | None) -> str:
         return family or X86_64
     if _THUMB.search(text):
         return THUMB
-    return A32 if expected == A32 or _A32.search(text) else THUMB
+    addresses = _LISTED.findall(text)
+    is_in_words = (
+        len(addresses) > 8 and set(addresses) <= set("048c") and ".w" not in text.replace(".word", "")
+    )
+    return A32 if expected == A32 or is_in_words or _A32.search(text) else THUMB

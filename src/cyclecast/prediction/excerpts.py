@@ -29,13 +29,15 @@ def recovered(image: Image, function: str | None = None) -> Program:
 
 def written_program(image: Image, function: str | None) -> Excerpt:
     """A paste, with the nops and the unreachable code that recovery leaves out of a binary."""
-    program = recovered(image, function)
+    straight = None if function else _straight(image)
+    program = Program(image.name, image.isa, [straight]) if straight else recovered(image, function)
     sizes = {symbol.address: symbol.size for symbol in image.symbols if symbol.is_function}
     starts, readers = sorted(image.lines), _Readers(image)
     holes = []
     for found in program.functions:
+        for start in [block.address for block in found.blocks if block.address in sizes]:  # cold parts too
+            holes += _complete(found, start, start + sizes[start], starts, readers)
         end = found.address + sizes.get(found.address, found.size)
-        holes += _complete(found, end, starts, readers)
         last = next(block for block in reversed(found.blocks) if block.address < end)
         if last.callee_address is None and readers.runs_off(last):
             last.callee = None
@@ -52,13 +54,14 @@ def marked_program(image: Image, regions: list[Marked]) -> Excerpt:
         raise CyclecastError(
             f"the marked regions of {image.name} are over the limit of {MAX_MARKED_BYTES >> 20} MiB"
         )
+    image.data_in_code.sort(key=lambda data: data.start)
     program = Excerpt(image.name, image.isa, [], cpu=image.cpu, lines=dict(image.lines))
     starts, readers = sorted(image.lines), _Readers(image)
     names = {symbol.address: symbol.name for symbol in reversed(image.symbols)} | image.externals
     free, reach = image.code[-1].end, 0
     for number, region in sorted(enumerate(regions, 1), key=lambda item: item[1].start):
         found = _region_function(image, region, region.name or f"region {number}")
-        program.undecoded += _complete(found, region.end, starts or [region.start], readers)
+        program.undecoded += _complete(found, found.address, region.end, starts or [region.start], readers)
         found.notes.append(_MARKED)
         for block in found.blocks:
             block.callee, block.callee_address = _callee(block, names, readers), None
@@ -75,6 +78,17 @@ def marked_program(image: Image, regions: list[Marked]) -> Excerpt:
         program.functions.append(found)
     program.functions.sort(key=lambda found: found.address)
     return program
+
+
+def _straight(image: Image) -> Function | None:
+    """The image's one function, if it has no branch and so no flow to recover."""
+    symbol, *others = (symbol for symbol in image.symbols if symbol.is_function)
+    if others or image.data_in_code:
+        return None
+    block, kind = _Readers(image).run(symbol.address, symbol.size)
+    if kind != FALL or len(block.code) < symbol.size or symbol.name.startswith("_"):  # which may be mangled
+        return None
+    return Function(symbol.name, symbol.address, symbol.size, [block], [], [0], isa=image.isa)
 
 
 class _Readers:
@@ -114,10 +128,12 @@ def _callee(block: Block, names: dict[int, str], readers: _Readers) -> str | Non
 def _region_function(image: Image, region: Marked, name: str) -> Function:
     def from_start(start: int) -> Function:
         code = Region(start, image.read(start, region.end - start))
-        first = bisect_left(image.data_in_code, start, key=lambda data: data.start)
+        first = bisect_left(image.data_in_code, region.start, key=lambda data: data.start)
         last = bisect_left(image.data_in_code, region.end, key=lambda data: data.start)
         symbols, data = [Symbol(start, len(code.data), name, True)], image.data_in_code[first:last]
         alone = replace(image, code=[code], symbols=symbols, frames=[], entry_points=[], data_in_code=data)
+        if straight := _straight(alone):
+            return straight
         if not (functions := recovered(alone).functions):
             raise CyclecastError(f"{name} of {image.name} does not start with a valid instruction")
         return functions[0]
@@ -133,10 +149,12 @@ def _region_function(image: Image, region: Marked, name: str) -> Function:
     return from_start(region.start)
 
 
-def _complete(function: Function, end: int, starts: list[int], readers: _Readers) -> list[tuple[int, int]]:
-    """Add blocks for the written instructions, at `starts`, that are in none. Returns what will not decode."""
+def _complete(
+    function: Function, first: int, end: int, starts: list[int], readers: _Readers
+) -> list[tuple[int, int]]:
+    """Add blocks for the instructions at `starts` that are in none. Returns what will not decode."""
     added, holes = [], []
-    for start, stop in _gaps(function, end):
+    for start, stop in _gaps(function, first, end):
         index = bisect_left(starts, start)
         while index < len(starts) and starts[index] < stop:
             at = starts[index]
@@ -150,13 +168,15 @@ def _complete(function: Function, end: int, starts: list[int], readers: _Readers
                 holes.append((at, min([limit, *starts[index : index + 1]]) - at))
     if added:
         _insert(function, added)
+        if first == function.address:
+            function.size = max(function.size, added[-1].address + len(added[-1].code) - first)
     return holes
 
 
-def _gaps(function: Function, end: int) -> Iterator[tuple[int, int]]:
-    at = function.address
+def _gaps(function: Function, first: int, end: int) -> Iterator[tuple[int, int]]:
+    at = first
     for block in function.blocks:
-        if function.address <= block.address < end:
+        if first <= block.address < end:
             if at < block.address:
                 yield at, block.address
             at = block.address + len(block.code)
@@ -174,4 +194,3 @@ def _insert(function: Function, added: list[Block]) -> None:
         loop.header = moved[loop.header]
         loop.blocks, loop.path = [moved[i] for i in loop.blocks], [moved[i] for i in loop.path]
     function.blocks, function.path = blocks, [moved[index] for index in function.path]
-    function.size = max(function.size, added[-1].address + len(added[-1].code) - function.address)

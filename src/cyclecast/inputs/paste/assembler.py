@@ -6,15 +6,14 @@ import sys
 from contextlib import suppress
 
 from cyclecast.errors import CyclecastError
-from cyclecast.inputs.paste.statements import LineError
+from cyclecast.inputs.paste.statements import MAX_STATEMENT_CHARACTERS, LineError
 from cyclecast.zig import zig_path
 
-MAX_STATEMENT_CHARACTERS = 1000
 _MOST_MEMORY = 4 << 30
 _SECONDS, _SECONDS_PER_LINE = 30, 1e-3
 
-# Every directive starts with a dot, and those that open a file need a quoted name. Text from the user passes only
-# if it has no such word, no quote, and nothing that ends a statement or defines a symbol.
+# Every directive starts with a dot, and those that open a file need a quoted name. The user's text passes
+# only if it has no such word, no quote, and nothing that ends a statement or defines a symbol.
 _UNSAFE = re.compile(r"[^\w .,:+\-*/%$#@!~^&|<>()\[\]{}=]|(?<!\w)\.\w|(?<!, )(?<!,)=|/[*/]", re.ASCII)
 _ERROR = re.compile(
     r"^(?:<stdin>:(\d+):\d+: |<unknown>:0: )error: (.*)(?:\n.*\n.*\n.*note: (.*))?", re.MULTILINE

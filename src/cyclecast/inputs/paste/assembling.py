@@ -1,4 +1,4 @@
-"""Turning an outline into machine code. The assembler sees instructions and numbers, under names made here."""
+"""Turning an outline into machine code. The assembler sees only instructions and numbers."""
 
 import re
 
@@ -10,6 +10,7 @@ from cyclecast.inputs.paste.expressions import evaluate, number
 from cyclecast.inputs.paste.names import with_names_quoted
 from cyclecast.inputs.paste.outline import HERE, Outline
 from cyclecast.inputs.paste.statements import CODE_KINDS, DATA_SECTION, Kind, LineError, Statement
+from cyclecast.isa import A32, THUMB
 from cyclecast.isa.control import FALL, JUMP, RETURN
 
 UNDEFINED_CONSTANT = 16  # fits an immediate, a shift and a scaled offset alike
@@ -23,7 +24,11 @@ def assemble(outline: Outline, name: str) -> Image:
     """Also sets the address and size of each of the outline's statements."""
     writer = _Writer(outline)
     rows = writer.rows()
-    image = load_object(ElfFile(run_assembler(rows, outline.syntax.options())), name, outline.syntax.isa)
+    isa = outline.syntax.isa
+    image = load_object(
+        ElfFile(run_assembler(rows, outline.syntax.options())), name, THUMB if isa == A32 else isa
+    )
+    image.isa = isa
     shift = writer.origin - writer.origin % 4
     places = {symbol.name: symbol.address + shift for symbol in image.symbols}
     end = places["_end"]
@@ -138,12 +143,14 @@ class _Writer:
         if not re.match(r"[A-Za-z{]", statement.text):
             raise LineError(statement.line, "this is no instruction")
         text = mnemonic[0] + self._operands(statement.text[mnemonic.end() :], statement)
+        parts = []
         if statement.target is not None:
-            text += self._target(statement, statement.target) + (
-                f"{statement.offset:+}" if statement.offset else ""
-            )
+            symbol = self._target(statement, statement.target)
+            if statement.offset:  # Arm's short forms take a name, but no sum
+                parts.append(f".set _T{statement.number}, {symbol}{statement.offset:+}")
+            text += f"_T{statement.number}" if statement.offset else symbol
         spelled = self._syntax.spell(checked(statement.line, text), statement.size)
-        parts = [checked(statement.line, spelled.text)]
+        parts.append(checked(statement.line, spelled.text))
         if spelled.before:
             parts.insert(0, f".byte {','.join(map(str, spelled.before))}")
         if spelled.mode and spelled.mode != self._mode:
@@ -201,7 +208,7 @@ class _Writer:
 
 
 def _beside_data(code: list[Statement]) -> dict[Statement, bool]:
-    """The statements of each stretch without instructions that holds data, and whether each is its last data."""
+    """The statements between instructions where there is data, and whether each is the last data there."""
     found: dict[Statement, bool] = {}
     stretch: list[Statement] = []
     is_run_into = False
@@ -211,6 +218,8 @@ def _beside_data(code: list[Statement]) -> dict[Statement, bool]:
             continue
         held = [s for s in stretch if s.kind in _HELD]
         if held and not (is_run_into and statement and all(s.kind is Kind.FILLER for s in held)):
-            found |= {s: s is held[-1] for s in stretch}
+            # A table of offsets must come straight after its jump, which alignment before that saw to.
+            is_packed = held[0].kind is Kind.DATA and (held[0].size or 0) < 4
+            found |= {s: s is held[-1] for s in stretch[stretch.index(held[0]) if is_packed else 0 :]}
         stretch, is_run_into = [], statement is not None and statement.transfer < JUMP
     return found

@@ -4,7 +4,7 @@ import re
 from typing import NamedTuple
 
 from cyclecast.inputs.paste.expressions import evaluate
-from cyclecast.inputs.paste.statements import LineError
+from cyclecast.inputs.paste.statements import MAX_STATEMENT_CHARACTERS, LineError
 from cyclecast.isa.assembly import AssemblySyntax
 
 MAX_EXPANDED_STATEMENTS = 200_000
@@ -86,6 +86,8 @@ class Definitions:
     def assign(self, line: int, name: str, expression: str) -> bool:
         """False if the value depends on where the statement stands."""
         expression = self.expand(line, expression)
+        if len(expression) > MAX_STATEMENT_CHARACTERS:
+            raise LineError(line, f"the value is over the limit of {MAX_STATEMENT_CHARACTERS:,} characters")
         value = evaluate(expression, self.constants, self._syntax.is_gnu)
         self.forget(name)
         if value is not None:

@@ -39,7 +39,7 @@ def pasted_bytes(lines: list[str]) -> bytes | None:
     for line in lines:
         line = _WRAPPING.sub(" ", _DECLARATION.sub("", _COMMENT.sub("", _LENGTH.sub("", line))))
         if not _HEX.fullmatch(line) or re.match(
-            r"\s*(?:\w+:\s*$|(?:add|adc|dec|fadd|fabd|bcc|b)\s)", line, re.I
+            r"\s*(?:\w+:\s*$|(?:add|adc|dec|fadd|fabd|bcc|b)\s|d[bd]\s+(?:0x|\w+ ?,|\w{3}\b))", line, re.I
         ):
             return None
         cleaned.append(re.sub("[:-]", " ", _ONE_DIGIT.sub(r"0\1", line)))

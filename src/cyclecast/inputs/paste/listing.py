@@ -13,18 +13,21 @@ from cyclecast.isa.control import CALL, FALL
 UNKNOWN = "(not linked)"  # the callee in an object file, where the listing shows no relocations
 _DATA_BYTES = {".byte": 1, ".short": 2, ".hword": 2, ".word": 4, ".long": 4, ".quad": 8, ".xword": 8}
 _TARGET = re.compile(
-    r"#?(?:0x)?(?P<address>[0-9a-f]+)h?(?: <(?P<name>.*)>)?|(?P<before>.*) \((?P<after>[0-9a-f`]+)h?\)|<(?P<only>.*)>",
+    r"#?(?:0x)?(?P<address>[0-9a-f]+)h?(?: <(?P<name>.*)>)?"
+    r"|(?P<before>.*) \((?P<after>[0-9a-f`]+)h?\)|<(?P<only>.*)>",
     re.IGNORECASE,
 )
 _PLACE = re.compile(r"(.*?)(?:\+(\w+))?")
+_ADDEND = re.compile(r"(.*?)(?:([-+])0x([0-9a-f]+))?")
 _LONGEST_INSTRUCTION = 15
+_POOL_ROOM = 256
 
 
 def read_listing(lines: list[str], syntax: AssemblySyntax) -> Draft:
     stretches = read_rows(lines, syntax)
     rows = [row for stretch in stretches for row in stretch.rows]
     is_placed = all(row.address is not None for row in rows)
-    builder = _Builder(syntax, is_placed, any(row.address == 0 or row.relocation for row in rows))
+    builder = _Builder(syntax, stretches, is_placed)
     builder.draft.has_underscores = any("format mach-o" in line or "(__TEXT," in line for line in lines[:10])
     for part in _parts(stretches, is_placed):
         builder.add_part(part)
@@ -49,10 +52,17 @@ def _parts(stretches: list[Stretch], is_placed: bool) -> list[list[Stretch]]:
     return [sorted(part, key=lambda s: s.rows[0].address or 0) if is_placed else part for part in parts]
 
 
+def _label(stretch: Stretch, row: Row) -> str:
+    return stretch.name if stretch.name and row is stretch.rows[0] else f".{row.line}"
+
+
 class _Builder:
-    def __init__(self, syntax: AssemblySyntax, is_placed: bool, is_unlinked: bool) -> None:
+    def __init__(self, syntax: AssemblySyntax, stretches: list[Stretch], is_placed: bool) -> None:
         self.draft = Draft()
-        self._syntax, self._is_placed, self._is_unlinked = syntax, is_placed, is_unlinked
+        self._syntax, self._is_placed = syntax, is_placed
+        self._is_unlinked = any(row.address == 0 or row.relocation for s in stretches for row in s.rows)
+        self._in_sections = {(*s.section, row.address): _label(s, row) for s in stretches for row in s.rows}
+        self._file = 0
         self._top = self._shift = self._first = self._last = 0
         self._labels: dict[int | None, str] = {}  # of this part, by the addresses that it shows
 
@@ -60,9 +70,8 @@ class _Builder:
         rows = [row for stretch in stretches for row in stretch.rows]
         self._first, self._last = rows[0].address or 0, rows[-1].address or 0
         self._shift = max(0, -(-(self._top - self._first) // 16) * 16)
-        self._labels = {row.address: f".{row.line}" for row in rows if row.address is not None}
-        self._labels |= {
-            s.rows[0].address: s.name for s in stretches if s.name and s.rows[0].address is not None
+        self._labels = {
+            row.address: _label(s, row) for s in stretches for row in s.rows if row.address is not None
         }
         sizes = {
             row.line: after.address - row.address
@@ -70,21 +79,27 @@ class _Builder:
             if self._is_placed and row.address is not None and after.address is not None
         }
         for stretch in stretches:
-            marks = stretch.marks[::-1]
+            marks, self._file = stretch.marks[::-1], stretch.section[0]
             for index, row in enumerate(stretch.rows):
                 while marks and marks[-1][0] <= index:
                     self.draft.statements.append(marks.pop()[1])
                 statement = self._statement(row, sizes.get(row.line))
-                names = {stretch.name if not index else None, self._labels.get(row.address)} - {None}
-                self.draft.statements += [
-                    *(
-                        Statement(row.line, Kind.LABEL, str(name), address=statement.address or 0)
-                        for name in names
-                    ),
-                    statement,
-                ]
+                label = Statement(row.line, Kind.LABEL, _label(stretch, row), address=statement.address or 0)
+                self.draft.statements += [label, statement]
+                if self._syntax.has_pools and self._is_placed and not statement.code:
+                    self._add_zeros(row, sizes.get(row.line, _POOL_ROOM))
             self.draft.statements += [mark for _, mark in reversed(marks)]
-        self._top = self._last + self._shift + _LONGEST_INSTRUCTION
+        self._top = (
+            self._last + self._shift + (_POOL_ROOM if self._syntax.has_pools else _LONGEST_INSTRUCTION)
+        )
+
+    def _add_zeros(self, row: Row, distance: int) -> None:
+        """objdump leaves out runs of zeros, and loads of literals count on their room."""
+        if 8 <= distance <= _POOL_ROOM:
+            zeros = Statement(
+                row.line, Kind.DATA, ",".join("0" * ((distance - 2) // 4)), 4, address=row.address
+            )
+            self.draft.statements += [Statement(row.line, Kind.ALIGN, size=4), zeros]
 
     def _statement(self, row: Row, size: int | None) -> Statement:
         order = 1 if self._syntax.alignment == 1 else -1  # Arm's are shown as words
@@ -124,13 +139,15 @@ class _Builder:
             self._syntax.has_pools and name and not offset and self._labels.get(address, name) != name
         )
         if is_branch and row.relocation:
-            statement.target = row.relocation
+            symbol, sign, digits = _ADDEND.fullmatch(row.relocation).groups("0")  # type: ignore[union-attr]
+            at = int(sign + digits, 16) + (0 if self._syntax.has_pools else 4)  # x86 counts from the end
+            statement.target = self._in_sections.get((self._file, symbol, at), symbol)
         elif seems is not None and (address == seems or is_elsewhere) and row.address is not None:
             is_named = self._syntax.has_pools and name and not offset
             statement.target = name if is_named else UNKNOWN
         elif statement.text.startswith("adrp"):
             statement.target = f"page {digits}"
-        elif address in self._labels:
+        elif address in self._labels and not place[0].endswith("@plt"):
             statement.target = self._labels[address]
         elif address is None or not self._labels:  # the listing has no addresses
             statement.target, statement.offset = name or f"sub_{digits}", offset

@@ -15,21 +15,27 @@ _IS_PERF = re.compile(r" *+(?:\d+[.,]\d\d%? *+)++[:│|]| *Percent\b| *│")
 _DRAWING = re.compile(r"[←-⇿─-◿]")
 _ARROWS = r"[\s/\\|+>=*,`'-]*+"  # the current instruction, or the jumps that objdump and radare2 draw
 _ADDRESS = re.compile(
-    rf"{_ARROWS}(?:\S+\.(?:go|s):\d+\s+|\.?\w*text:|\S+\[(?=0x))?(?:0x)?(?P<address>[0-9a-f]{{8}}`[0-9a-f]{{8}}|[0-9a-f]{{1,16}})\]?"
-    rf"(?: <(?P<place>.*?)>(?=:| [0-9a-z]))?(?P<colon>:)?(?=\s){_ARROWS}(?P<rest>.*)",
+    rf"{_ARROWS}(?:\S+\.(?:go|s):\d+\s+|\.?\w*text:|\S+\[(?=0x))?"
+    rf"(?:0x)?(?P<address>[0-9a-f]{{8}}`[0-9a-f]{{8}}|[0-9a-f]{{1,16}})\]?"
+    rf"(?: <(?P<place>.*?)>(?=:| [0-9a-z.(]))?(?P<colon>:)?(?=\s){_ARROWS}(?P<rest>.*)",
     re.IGNORECASE,
 )
 _BYTES = re.compile(
     r"(?!(?:fadd|fabd)\s+\S*[,(]|fadd\s+\w+ ptr|dc\s+[a-z]+,)"
-    r"((?:[0-9a-f]{2} )*+[0-9a-f]{2}|(?:[0-9a-f]{2} )*[0-9a-f]{2}|[0-9a-f]{4} [0-9a-f]{4}|(?:0x)?(?:[0-9a-f]{2}){2,15})(?:\s++|$)",
+    r"((?:[0-9a-f]{2} )*+[0-9a-f]{2}|(?:[0-9a-f]{2} )*[0-9a-f]{2}|[0-9a-f]{4} [0-9a-f]{4}"
+    r"|(?:0x)?(?:[0-9a-f]{2}){2,15})(?:\s++|$)",
     re.IGNORECASE,
 )
 _HEADING = re.compile(
-    r"\s*(?:(?P<address>[0-9a-f]+) )?<(?P<objdump>.+)>(?: \(File Offset: \w+\))?:|Dump of assembler code for function (?P<gdb>.+):"
+    r"\s*+(?:\d+ +(?=[0-9a-f]{8,} <))?(?:(?P<address>[0-9a-f]+) )?"
+    r"<(?P<objdump>.+)>(?: \(File Offset: \w+\))?:"
+    r"|Dump of assembler code for function (?P<gdb>.+):"
     r"|\S+`(?P<lldb>.+):|TEXT (?P<go>\S+)\(SB\).*|(?P<masm>\S.*?)\s+(?:PROC|proc near)\b.*"
 )
 _PLAIN_HEADING = re.compile(r"(?:\w+!)?([^\s/;#].*?)(?: \[\S+ @ \d+\])?:\s*(?:[;#].*)?")
-_RELOCATION = re.compile(r"\s(?:R_[A-Z0-9_]+|(?:X86_64|ARM64)_RELOC_\w+|IMAGE_REL_\w+)\s+(.+)")
+_RELOCATION = re.compile(
+    r"\s(?:[0-9a-f]+: +)?(?:R_[A-Z0-9_]+|(?:X86_64|ARM64)_RELOC_\w+|IMAGE_REL_\w+)\s+(.+)"
+)
 _FORMAT = re.compile(r".*:\s+file format (.+)")
 _ANNOTATED = re.compile(r"\s+[a-z][\w.]*\s[^#;@/<]*\b[0-9a-f]+ <.+>$")
 _MNEMONIC = re.compile(r"(?:[a-z{][\w.{},]*|\.\w[\w.]*|\(bad\)|<unknown>)(?:\s|$)", re.IGNORECASE)
@@ -37,6 +43,7 @@ _C_SOURCE = re.compile(
     r"(?:if|for|while|do|else|return|switch|case|static|void|char|long|unsigned|float|double|const|let|fn|pub)\b"
     r"|int [a-z_*]|.*(?:[;{]$| [-+*/|&^<>!=]?= )"
 )
+_STARTS_WITH_BYTES = re.compile(r"\s*[0-9a-f]{2}(?: [0-9a-f]{2}\b|$)", re.IGNORECASE)
 _SAMPLE = 5000
 
 
@@ -46,15 +53,15 @@ class Row:
     address: int | None
     groups: list[str]  # of hex digits, as they are shown
     text: str
-    relocation: str | None = None  # the symbol
+    relocation: str | None = None  # the symbol, and perhaps an addend
 
 
 @dataclass(slots=True)
 class Stretch:
     """The rows under one heading."""
 
-    line: int
     name: str | None
+    section: tuple[int, str]  # the line that names its file, and its own name
     rows: list[Row] = field(default_factory=list)
     marks: list[tuple[int, Statement]] = field(default_factory=list)  # labels and markers, by the row after
 
@@ -95,23 +102,23 @@ def read_rows(lines: list[str], syntax: AssemblySyntax) -> list[Stretch]:
 class _RowReader:
     def __init__(self, lines: list[str], syntax: AssemblySyntax, is_perf: bool) -> None:
         self._syntax = syntax
-        self.stretches = [Stretch(1, None)]
+        self._section = 0, ""
+        self.stretches = [Stretch(None, self._section)]
         self._comment = re.compile(rf"\s(?:;|//|{syntax.comment.replace('|@|', '|@ |')}).*")
         rows = [row for line in lines if (row := _ADDRESS.match(line)) and re.search(r"\d", row["address"])]
-        rows = [row for row in rows if row["colon"] or len(row["address"]) > 4] or [
-            row
-            for row in rows
-            if _MNEMONIC.match(row["rest"]) and not _BYTES.match(row[0].lstrip() + " ") or "\t" not in row[0]
-            if not _only_bytes(row[0]) and not is_perf
-        ]
-        self._needs_colon = 2 * sum(bool(row["colon"]) for row in rows) > len(rows)
+        plain = [row for row in rows if row["colon"] or len(row["address"]) > 4]
+        is_bare = 2 * sum(bool(_STARTS_WITH_BYTES.match(row[0])) for row in rows) > len(rows)
+        rows = plain or [row for row in rows if not (is_perf or is_bare or _only_bytes(row[0]))]
+        if any(re.fullmatch(r"<.+>:", line) for line in lines):  # objdump --no-addresses
+            rows = []
+        self._needs_colon = is_perf or 2 * sum(bool(row["colon"]) for row in rows) > len(rows)
         # perf's own view has addresses only where jumps go.
         is_sparse = is_perf and any(
             re.match(r"\s+(?:retq?|(?:mov|add|cmp|ldr)\w*\s+[^=]*,[^;]*)$", line) for line in lines
         )
         self._needs_address = bool(rows) and not is_sparse
-        self._has_addresses = bool(rows)
-        texts = [row["rest"] for row in rows] or [line.strip() for line in lines if line[:1].isspace()]
+        self._has_addresses = bool(rows) or is_perf
+        texts = [row["rest"] for row in rows] or [line.strip() for line in lines if line and line[-1] != ":"]
         self._has_bytes = 2 * sum(bool(_BYTES.match(text)) for text in texts) > len(texts)
         self._has_plain_headings = not is_perf and not any(
             (heading := _HEADING.fullmatch(line)) and not heading["masm"] for line in lines
@@ -130,17 +137,18 @@ class _RowReader:
                 (len(stretch.rows), Statement(number, Kind.BEGIN if marker[0] else Kind.END, marker[1]))
             )
         elif heading := _HEADING.fullmatch(line):
-            self._start(number, heading[str(heading.lastgroup)])
+            self._start(heading[str(heading.lastgroup)])
         elif line.startswith("Disassembly of") or known:
-            self._start(number, None)
+            self._section = (number, "") if known else (self._section[0], line.rpartition(" ")[2][:-1])
+            self._start(None)
         else:
             self._row(number, line, is_sampled)
         if relocation and stretch.rows:
-            stretch.rows[-1].relocation = re.sub(r"[-+]0x[0-9a-f]+$", "", relocation[1])
+            stretch.rows[-1].relocation = relocation[1]
 
-    def _start(self, number: int, name: str | None) -> None:
+    def _start(self, name: str | None) -> None:
         if not re.match(r"\$[adtx]\b", name or ""):  # Arm's mapping symbols
-            self.stretches.append(Stretch(number, name))
+            self.stretches.append(Stretch(name, self._section))
 
     def _row(self, number: int, line: str, is_sampled: bool) -> None:
         address, rest, rows = None, line.strip(), self.stretches[-1].rows
@@ -160,8 +168,12 @@ class _RowReader:
             address, rest = int(row["address"].replace("`", ""), 16), row["rest"]
             name = re.sub(r"\+\w+$", "", row["place"] or "")
             if name and name != self.stretches[-1].name:
-                self._start(number, name)
+                self._start(name)
                 rows = self.stretches[-1].rows
+        if not self._has_bytes:
+            rest = re.sub(
+                r"^(?:[0-9a-f]{2}\s++)++(?=\.)", "", rest
+            )  # llvm-objdump shows those of data anyway
         code = _BYTES.match(rest.removeprefix("-")) if self._has_bytes or _only_bytes(rest) else None
         groups = code[1].lower().removeprefix("0x").split() if code else []
         text = " ".join(
@@ -183,7 +195,7 @@ class _RowReader:
             if self._has_plain_headings and not re.search(
                 r"\.(?:[ch]|cc|cpp|rs|o|obj)$|\(\)$| of |^\(", heading[1]
             ):
-                self._start(number, heading[1])
+                self._start(heading[1])
         elif not self._has_bytes and self._is_instruction(text, address is not None, is_sampled):
             rows.append(Row(number, address, [], text))
 
@@ -196,7 +208,7 @@ class _RowReader:
     def _is_instruction(self, text: str, has_address: bool, is_sampled: bool) -> bool:
         if not _MNEMONIC.match(text) or (self._needs_address and not has_address):
             return False
-        if has_address or is_sampled:
+        if has_address or is_sampled or text.startswith((".word ", ".short ", ".byte ")):
             return True
         if _C_SOURCE.match(text) or text.startswith(("Samples", "Percent", "Event")):
             return False

@@ -37,10 +37,10 @@ def load_paste(data: bytes, name: str, isa: str | None = None, cpu: str | None =
     except LineError as error:
         line = " ".join(split_lines(text)[error.line - 1].split())
         quoted = line if len(line) <= _MOST_QUOTED else f"{line[:_MOST_QUOTED]}..."
-        doubt = (
-            "" if signs else " is neither a binary, a table with a 'hex' column, nor code that can be read"
-        )
-        raise CyclecastError(f"{name}{doubt}, line {error.line}: {error.problem}: {quoted}") from None
+        message = f"{name}, line {error.line}: {error.problem}: {quoted}"
+        if not signs and not any(lines[: error.line - 1]) and not line.startswith((".", "%", "times")):
+            message += " (nor is it a binary, or a table with a 'hex' column)"
+        raise CyclecastError(message) from None
 
 
 def _outline(lines: list[str], syntax: AssemblySyntax) -> Outline:

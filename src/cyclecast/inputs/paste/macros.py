@@ -1,6 +1,6 @@
 """Expanding the macros, repeats and conditions of GNU as, NASM and the C preprocessor.
 
-This is done here, and not by the assembler, so that it is bounded and no directive has to reach the assembler.
+It is done here so that it is bounded, and no directive has to reach the assembler.
 """
 
 import re
@@ -15,7 +15,9 @@ from cyclecast.inputs.paste.statements import LineError
 from cyclecast.isa.assembly import AssemblySyntax
 
 _LABEL = re.compile(rf'({NAME}|"[^"]*") ?(?::(?!:)|::(?= |$)) ?')
-_ASSIGNMENT = re.compile(rf"({NAME})(?: ?=(?!=) ?|:? (?:equ|\.req|textequ|rn) )(.+)", re.IGNORECASE)
+_ASSIGNMENT = re.compile(
+    rf"(\"[^\"]*\"|{NAME})(?: ?=(?!=) ?|:? (?:equ|\.req|textequ|rn) )(.+)", re.IGNORECASE
+)
 _CONDITION = re.compile(r"[.%](el(?:se)?)?if(n(?!e$)|not)?(def|b|c|eqs|es|idni?|eq|ne|[gl][te]|num|)")
 _GNU_PARAMETER = re.compile(r"\\(\(\)|[@+]|\w+)")
 _NASM_PARAMETER = re.compile(r"%\{?(\d+|%)\}?")
@@ -265,7 +267,8 @@ def _gnu_arguments(text: str) -> list[str]:
 
 
 def _body(line: int, stream: Iterator[Piece], openers: tuple[str, ...]) -> list[Piece]:
-    body, depth = [], 1
+    body: list[Piece] = []
+    depth = 1
     for piece in stream:
         label = _LABEL.match(piece.text)
         word = piece.text[label.end() if label else 0 :].partition(" ")[0].lower()

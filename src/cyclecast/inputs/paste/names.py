@@ -4,7 +4,7 @@ import re
 
 _MODIFIER = r"(?i:plt|got\w*|d?tpoff|ntpoff|tls\w+|tlvp\w*|page(?:off)?|secrel32|imgrel|size)\b"
 _TAIL = rf"[\w.$?]*+(?:@(?!{_MODIFIER})[\w.$?@]*+)?"
-_OTHERS = rf"(?P<fixed>%\w+|@{_MODIFIER}|(?<![\w\]]):\w+:|\{{[^}}]*\}}|/[zmZM]\b)|(?P<number>\d[\w.]*+)"
+_OTHERS = rf"(?P<fixed>%\w+|@{_MODIFIER}|(?<![\w\]]):\w+:|\{{[^{{}}]*+\}}|/[zmZM]\b)|(?P<number>\d[\w.]*+)"
 _QUOTED = r'"(?P<quoted>[^"]*)"'
 # Without GNU's `$` for an immediate, names may start with it.
 GNU_TOKEN = re.compile(rf"{_QUOTED}|{_OTHERS}|(?P<name>(?:[^\W\d]|[.?]){_TAIL})")
@@ -12,7 +12,8 @@ TOKEN = re.compile(rf"{_QUOTED}|{_OTHERS}|(?P<name>(?:[^\W\d]|[.?$@]){_TAIL})")
 
 _DEMANGLED = re.compile(r"::|\w<[\w(]|\w\((?![%,]|\d\))| for |`")
 _PART = re.compile(
-    r'"[^"]*"|operator ?(?:\(\)|\[\]|new\[\]|delete\[\]|[-+*/%^&|~!=<>,]{1,3})|\[(?:abi:|clone )[^\]]*\]|`[^\']*\'|->'
+    r'"[^"]*"|operator ?(?:\(\)|\[\]|new\[\]|delete\[\]|[-+*/%^&|~!=<>,]{1,3})'
+    r"|\[(?:abi:|clone )[^\]]*\]|`[^\']*\'|->"
     r"|\((?=[%,])|."
 )
 _BEFORE = re.compile(r"[ $#=*]*(?:(?:\w+ ptr|offset) ?)?(?:flat:|[c-gs]s:(?!:)|:\w+:)?", re.IGNORECASE)

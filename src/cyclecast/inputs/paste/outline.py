@@ -35,6 +35,7 @@ class Outline:
         self._index()
         self._note_uses()
         self.code = sorted((s for s in draft.statements if s.section >= 0), key=attrgetter("section"))
+        self._is_compiled = any(map(_COMPILERS_LOCAL.match, self._labels))
         self._tell_data_from_code()
         self.functions = self._find_functions()
 
@@ -139,7 +140,7 @@ class Outline:
                 is_unit = statement.size in (1, self.syntax.alignment)
                 if uses - {FALL} or (is_unit and not uses and self._is_declared_code(labels)):
                     is_reached = True
-                elif uses or (labels and not is_unit):
+                elif uses or (labels and (self._is_compiled or not is_unit)):
                     is_reached = False
                 values = (evaluate(item, self.draft.constants, True) for item in statement.text.split(","))
                 is_reached = is_reached and None not in values
@@ -164,7 +165,6 @@ class Outline:
 
     def _find_functions(self) -> dict[Statement, str | None]:
         """The first instruction of each, and its name if it has one."""
-        is_compiled = any(map(_COMPILERS_LOCAL.match, self._labels))
         functions: dict[Statement, str | None] = {}
         labels: list[Statement] = []
         runs_on, section = False, None
@@ -174,7 +174,7 @@ class Outline:
             elif statement.kind in CODE_KINDS:
                 is_first = statement.section != section
                 names = (
-                    s.text for s in labels if self._starts_function(s, runs_on and not is_first, is_compiled)
+                    s.text for s in reversed(labels) if self._starts_function(s, runs_on and not is_first)
                 )
                 if (name := next(names, None)) or is_first:
                     functions[statement] = name
@@ -185,14 +185,15 @@ class Outline:
                 labels, runs_on = [], False
         return functions
 
-    def _starts_function(self, label: Statement, is_run_into: bool, is_compiled: bool) -> bool:
+    def _starts_function(self, label: Statement, is_run_into: bool) -> bool:
         name, uses = label.text, self._uses.get(label, set())
         if name in self.draft.functions:
             return True
         if _LOCAL.match(name):
             return False
-        if CALL in uses or "(" in name or ".cold" in name or (is_compiled and not is_run_into):
+        if CALL in uses or "(" in name or ".cold" in name or (self._is_compiled and not is_run_into):
             return True
         if label.address is not None:  # a listing's heading, which may be for a label in hand-written code
-            return BRANCH not in uses or not (is_run_into or self._first_use[label] < label.number)
+            is_ahead = self._first_use.get(label, label.number) < label.number
+            return not (is_ahead or (is_run_into and uses & {BRANCH, JUMP}))
         return not is_run_into and not uses

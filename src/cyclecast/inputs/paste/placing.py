@@ -21,6 +21,7 @@ def place(outline: Outline, name: str) -> Image:
             if end >= 1 << 64:
                 raise LineError(statement.line, "the address is too high")
     externals: dict[str, int] = {}
+    named = dict(outline.draft.outside)
     externals_at = (end | 0xFFF) + 1
     for statement in reversed(outline.code):
         statement.size = len(statement.code)
@@ -31,8 +32,11 @@ def place(outline: Outline, name: str) -> Image:
         address, code = statement.address or 0, statement.code
         if statement.target not in (None, HERE) and statement.transfer != FALL:
             seems = syntax.unlinked_target(address, len(code))
-            if reader(code, address).run(address, bytearray(len(code)), address)[2] == seems:
-                label = outline.label(str(statement.target), statement)
+            decoded = reader(code, address).run(address, bytearray(len(code)), address)[2]
+            label = outline.label(str(statement.target), statement)
+            if decoded != seems and not label and not statement.offset:
+                named[decoded] = str(statement.target)
+            elif decoded == seems:
                 made_up = externals_at + 16 * len(externals)
                 target = label.address or 0 if label else externals.setdefault(str(statement.target), made_up)
                 code = syntax.aimed(code, address, target)
@@ -42,5 +46,5 @@ def place(outline: Outline, name: str) -> Image:
         else:
             runs[-1][1].extend(bytes(gap) + code)
     regions = [Region(address, bytes(data)) for address, data in runs]
-    named = outline.draft.outside | {address: symbol for symbol, address in externals.items()}
+    named |= {address: symbol for symbol, address in externals.items()}
     return Image(name, syntax.isa, regions, regions, externals=named)

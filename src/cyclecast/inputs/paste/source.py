@@ -51,7 +51,8 @@ _IGNORED = re.compile(
     r"|includelib|title|end|endp|import|preserve8|thumb|entry|alignmode|assume|endstruc|iend"
 )
 _NAMED = re.compile(
-    r"(?P<name>[^,]+?|.+\)[^,]*?) (?P<word>proc|endp|segment|ends|label|times|d[bwdqtoyz]|dc[bwdq]|res[bwdqtoyz]|real[48])"
+    r"(?P<name>[^,]+?|.+\)[^,]*?) "
+    r"(?P<word>proc|endp|segment|ends|label|times|d[bwdqtoyz]|dc[bwdq]|res[bwdqtoyz]|real[48])"
     r"(?: (?P<rest>.*))?",
     re.IGNORECASE,
 )

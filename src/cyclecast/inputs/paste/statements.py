@@ -6,6 +6,7 @@ from enum import Enum, auto
 from cyclecast.isa.control import FALL
 
 DATA_SECTION = -1
+MAX_STATEMENT_CHARACTERS = 1000  # not counting long names
 
 
 class LineError(Exception):

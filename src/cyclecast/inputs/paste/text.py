@@ -10,7 +10,8 @@ _LOOKALIKES |= {0x2212: "-", 0x2013: "-", 0x201C: '"', 0x201D: '"', 0x2018: "'",
 _COLOUR = re.compile(r"\x1b\[[\d;]*[mK]")
 _FENCE = re.compile(r" *(?:```|~~~)[\w+ -]*")
 _PROMPT = re.compile(
-    r"\$ |\((?:gdb|lldb)\)|[\w.-]+@[\w.-]+:\S*[$#] |PS [A-Z]:\\|\d:\d+> |Compiler returned: |\s*(?:\.\.\.|…)\s*$"
+    r"\$ |\((?:gdb|lldb)\)|[\w.-]+@[\w.-]+:\S*[$#] |PS [A-Z]:\\|\d:\d+> "
+    r"|Compiler returned: |\s*(?:\.\.\.|…)\s*$"
 )
 _NUMBERED = re.compile(r" *(\d+)(?:[ \t|]|$)")
 _C_STRING = re.compile(

@@ -2,19 +2,18 @@
 
 import re
 
-from cyclecast.isa import AARCH64, control
+from cyclecast.isa import AARCH64
 from cyclecast.isa.aarch64.relocations import patch
-from cyclecast.isa.assembly import NO_TRANSFER, AssemblySyntax, Spelled, Transfer
+from cyclecast.isa.assembly import AssemblySyntax, Spelled, Transfer, named_transfer
 
 _CONDITION = "(?:eq|ne|cs|hs|cc|lo|mi|pl|vs|vc|hi|ls|ge|lt|gt|le|al|nv)"
 _TRANSFER = re.compile(
     rf"(?P<call>bl )|(?P<jump>b )|(?P<branch>bc?\.\w+ |b{_CONDITION} |cbn?z [^,]*, ?|tbn?z [^,]*,[^,]*, ?)"
-    r"|(?P<address>(?:adrp?|ldr|ldrsw|prfm) [^,]*, ?(?![ \[=]))|(?P<stop>(?:ret\w*|brk|udf)\b)|(?P<table>br(?:a\w+)? )"
+    r"|(?P<address>(?:adrp?|ldr|ldrsw|prfm) [^,]*, ?(?![ \[=]))|(?P<stop>(?:ret\w*|brk|udf)\b)"
+    r"|(?P<table>br(?:a\w+)? )"
     r"|(?P<indirect>blr)",
     re.IGNORECASE,
 )
-_DIRECT = {"call": control.CALL, "jump": control.JUMP, "branch": control.BRANCH, "address": control.FALL}
-_OTHERS = {"stop": control.RETURN, "table": control.JUMP_INDIRECT, "indirect": control.CALL_INDIRECT}
 _APPLE = re.compile(r"(\w+)@(got|tlvp)?page(off)?\b")
 _JUMP26 = 282
 
@@ -31,10 +30,7 @@ class Syntax(AssemblySyntax):
         return ["-triple", "aarch64-linux-gnu", "-target-feature", "+all"]
 
     def transfer(self, instruction: str) -> Transfer:
-        if not (match := _TRANSFER.match(instruction)):
-            return NO_TRANSFER
-        kind = str(match.lastgroup)
-        return Transfer(_DIRECT[kind], match.end()) if kind in _DIRECT else Transfer(_OTHERS[kind])
+        return named_transfer(_TRANSFER.match(instruction))
 
     def spell(self, instruction: str, size: int | None) -> Spelled:
         mnemonic, _, operands = instruction.partition(" ")

@@ -2,8 +2,7 @@
 
 import re
 
-from cyclecast.isa import control
-from cyclecast.isa.assembly import NO_TRANSFER, AssemblySyntax, Spelled, Transfer
+from cyclecast.isa.assembly import AssemblySyntax, Spelled, Transfer, named_transfer
 
 _CONDITION = "(?:eq|ne|cs|hs|cc|lo|mi|pl|vs|vc|hi|ls|ge|lt|gt|le)"
 _REGISTER = r"(?:r\d\d?|s[plb]|lr|pc|[if]p)"
@@ -16,11 +15,11 @@ _TRANSFER = re.compile(
     rf"|(?P<address>(?:adr|v?ldr)[\w.]* (?:(?:{_REGISTER}|[sd]\d\d?), ?)++(?![ \[=]))",
     re.IGNORECASE,
 )
-_DIRECT = {"call": control.CALL, "jump": control.JUMP, "branch": control.BRANCH, "address": control.FALL}
-_OTHERS = {"stop": control.RETURN, "table": control.JUMP_INDIRECT, "indirect": control.CALL_INDIRECT}
 _BARE_IMMEDIATE = re.compile(r"\b(lsl|lsr|asr|ror) (?=\d)")
 _ONE_OF_A_PAIR = re.compile(r"r(\d+), ?(?=[\[_])")
-_ALWAYS_WIDE = re.compile(r"(?:mul|(?:adc|sbc|orn|ror|teq)\S* .*#|(?:ldr|str|pld)\S* .*(?:#-|\]!|\],))")  # clang takes no .w
+_ALWAYS_WIDE = re.compile(
+    r"(?:mul|(?:adc|sbc|orn|ror|teq)\S* .*#|(?:ldr|str|pld)\S* .*(?:#-|\]!|\],))"
+)  # clang takes no .w
 _PAIR_NAMES = {"sl": "r10", "fp": "r11", "ip": "r12"}
 APPLICATION_FEATURES = ("neon", "fp-armv8", "crypto", "crc", "hwdiv", "hwdiv-arm", "dotprod", "fullfp16")
 
@@ -31,10 +30,7 @@ class ArmSyntax(AssemblySyntax):
     needs_near_symbols = True
 
     def transfer(self, instruction: str) -> Transfer:
-        if not (match := _TRANSFER.match(instruction)):
-            return NO_TRANSFER
-        kind = str(match.lastgroup)
-        return Transfer(_DIRECT[kind], match.end()) if kind in _DIRECT else Transfer(_OTHERS[kind])
+        return named_transfer(_TRANSFER.match(instruction))
 
     def spell(self, instruction: str, size: int | None) -> Spelled:
         mnemonic, _, operands = instruction.partition(" ")

@@ -27,7 +27,9 @@ _TRANSFER = re.compile(
 _INDIRECT = re.compile(
     rf"[*\[%]|{_REGISTER}$|{_SIZE} (?:ptr\b|\[)|{_SIZE}\[|[c-gs]s:[^:]|[\w.]+\[(?!abi:)", re.IGNORECASE
 )
-_ATT_REGISTER = re.compile(rf"%{_REGISTER}\b", re.IGNORECASE)
+_ATT_SIGN = re.compile(rf"%{_REGISTER}\b|[a-z][ \t]\$-?\d|\b(?:retq|cltq)\b")
+_INTEL_OPERAND = re.compile(r"[ \t,\[](?:[re](?:[a-d]x|[sd]i|[sb]p)|r\d\d?d?|[xyz]mm\d\d?)[,\]]")
+_SAMPLE = 1 << 20
 _INTEL_SIGN = re.compile(rf"\b(?:{_REGISTER}|ptr)\b|\[")
 _MEMORY = re.compile(rf"(?:({_SIZE})\b ?(ptr\b|bcst\b)? ?)?(.*)")
 _SYMBOL = re.compile(rf"(?<![\w@{{-])(?!(?:{_REGISTER}|offset)\b)[A-Za-z_]\w*")
@@ -35,7 +37,7 @@ _NOISE = re.compile(
     r"\b(?:flat:|(?:strict|nosplit|short|near(?: ptr)?|imagerel) |wrt \S+)|@(?:plt|secrel32|imgrel)\b"
 )
 _RENAMED = {"retn": "ret", "sal": "shl"}
-_NOPS = ("90", "6690", "0f1f00", "0f1f4000", "0f1f440000", "660f1f440000", "0f1f8000000000")
+_NOPS: tuple[str, ...] = ("90", "6690", "0f1f00", "0f1f4000", "0f1f440000", "660f1f440000", "0f1f8000000000")
 _NOPS += ("0f1f840000000000", "660f1f840000000000", "662e0f1f840000000000")
 _VECTOR_BYTES = {"x": 16, "y": 32, "z": 64}
 _INTEL, _ATT = ".intel_syntax noprefix", ".att_syntax"
@@ -46,7 +48,7 @@ class Syntax(AssemblySyntax):
     comment = r"#(?!\d+\})"  # a lambda's name ends in #1}
     reserved = re.compile(
         rf"{_REGISTER}|{_SIZE}|ptr|bcst|offset|flat|short|near|strict|rel|abs|wrt|nosplit|imagerel|to"
-        r"|and|or|xor|not|shl|shr|mod"
+        r"|and|or|xor|not|shl|shr|mod|rex\.[wrxb]+"
     )
     word_bytes = 2
     has_pools = False
@@ -56,10 +58,8 @@ class Syntax(AssemblySyntax):
         super().__init__(text, cpu)
         lower = text.lower()
         has_directive = ".intel_syntax" in lower
-        first = _ATT_REGISTER.search(lower) or re.search(
-            r"^[ \t]*[a-z]+[ \t]+\$-?\d|\b(?:retq|cltq)\b", lower, re.M
-        )
-        self._is_att = bool(first) and not has_directive
+        att, intel = (len(signs.findall(lower, 0, _SAMPLE)) for signs in (_ATT_SIGN, _INTEL_OPERAND))
+        self._is_att = att > intel and not has_directive
         self.is_gnu = self._is_att or has_directive
         self._is_masm = not self.is_gnu and bool(re.search(r"[ \t](?:proc|endp)\b", lower))
         # Only NASM has sizes without PTR, and only there is a bare symbol its address.
@@ -102,7 +102,7 @@ class Syntax(AssemblySyntax):
         before += {"pt": b"\x3e", "pn": b"\x2e"}.get(hint, b"")
         operands = _NOISE.sub("", operands).replace("@tlvp", "@gotpcrel").strip()
         is_direct = self.transfer(f"{mnemonic} {operands}").target_at is not None
-        if is_direct and mnemonic[0] == "j" and size and size - len(before) >= 5:
+        if is_direct and mnemonic.startswith("j") and size and size - len(before) >= 5:
             mnemonic = f"{{disp32}} {mnemonic}"
         if is_direct or "%" in operands or (self._is_att and not _INTEL_SIGN.search(operands)):
             return Spelled(f"{mnemonic} {operands}", before, _ATT)
@@ -119,7 +119,7 @@ class Syntax(AssemblySyntax):
             if operands[0].startswith("["):
                 operands[0] = f"{sized[1]} ptr {operands[0]}"
         operands = [re.sub(rf"^{_SIZE} (?!ptr)", "", operand) for operand in operands]
-        if mnemonic[0] == "f" and operands and operands[0].startswith("to "):
+        if operands and operands[0].startswith("to "):
             operands = [operands[0][3:], "st(0)"]
         return f"{mnemonic} {', '.join(operands)}"
 
