@@ -8,6 +8,8 @@ from cyclecast.cli.label_options import add_label_options, labels_from
 from cyclecast.cli.options import given, positive_number, whole_number
 from cyclecast.errors import CyclecastError
 from cyclecast.labels.kinds import IN_CONTEXT
+from cyclecast.labels.labelled import read_labels
+from cyclecast.labels.table import read_table
 from cyclecast.labels.traces import Traces
 from cyclecast.report.models import describe_training
 from cyclecast.training.pretrained import open_pretrained
@@ -51,6 +53,9 @@ def add_run_options(parser: argparse.ArgumentParser) -> None:
     traces.add_argument(
         "--examples", metavar="N", type=whole_number, help="learn from at most this many blocks in context"
     )
+    traces.add_argument(
+        "--rehearse", metavar="TABLE", type=Path, nargs="+", help="also learn these labels of single blocks"
+    )
 
 
 def _setting(text: str) -> tuple[str, str]:
@@ -87,7 +92,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run_training(arguments: argparse.Namespace, **choices: Any) -> None:
     labels = labels_from(arguments, arguments.cpu)
-    for_traces = given(arguments, context="context", examples="examples", pretrained="pretrained")
+    for_traces = given(
+        arguments, context="context", examples="examples", pretrained="pretrained", rehearse="rehearse"
+    )
     if for_traces and not isinstance(labels, Traces):
         raise CyclecastError(f"--{min(for_traces)} goes with a trace table, which 'cyclecast trace' makes")
     choices["settings"] = dict(getattr(arguments, "set", ())) | given(arguments, context="context")
@@ -97,7 +104,10 @@ def run_training(arguments: argparse.Namespace, **choices: Any) -> None:
     if isinstance(labels, Traces):
         from cyclecast.training.sequences import train_traces
 
-        plan = Plan(choices.pop("architecture", "path"), **plan_fields(arguments), **choices)
+        rehearsed = [read_labels(read_table(path), isa=labels.isa) for path in arguments.rehearse or ()]
+        plan = Plan(
+            choices.pop("architecture", "path"), rehearsed=rehearsed, **plan_fields(arguments), **choices
+        )
         if model := train_traces(labels, plan, arguments.output):
             print(describe_training(model, "cycles", IN_CONTEXT))
     elif model := train(labels, Plan(**plan_fields(arguments), **choices), arguments.output):

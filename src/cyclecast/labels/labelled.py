@@ -37,6 +37,9 @@ class Labelled:
     cpu: str | None
     source: str | None  # one of SOURCES, or "mixed (a, b)"
     paths: BlockPaths | None = None  # for labels in context; `rows` are then steps of these
+    peers: NDArray[np.int64] | None = (
+        None  # where a label is a mean over contexts: steps that stand for those
+    )
 
     def __len__(self) -> int:
         return len(self.codes)
@@ -60,6 +63,7 @@ class Labelled:
             splits=self.splits[chosen],
             is_generated=self.is_generated[chosen],
             rows=self.rows[chosen],
+            peers=None if self.peers is None else self.peers[chosen],
         )
 
     def merged(self) -> "Labelled":

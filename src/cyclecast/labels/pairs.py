@@ -1,5 +1,7 @@
 """From traces to examples: the distinct pairs of a block and its context, each with its median label."""
 
+from dataclasses import replace
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -7,11 +9,12 @@ from cyclecast.isa.blocks import Integers, offsets
 from cyclecast.isa.paths import BlockPaths
 from cyclecast.labels.kinds import IN_CONTEXT
 from cyclecast.labels.labelled import Labelled
-from cyclecast.labels.traces import Traces
+from cyclecast.labels.traces import SAMPLED, Traces
 
 # Networks are judged on pairs of this depth, whatever they read themselves, so that their errors compare.
 JUDGED_CONTEXT = 20
 _JUDGED_PER_BLOCK = 4
+_PEERS = 64
 _MIXER = np.uint64(0x9E3779B97F4A7C15)
 
 
@@ -32,6 +35,12 @@ def build_numbers(traces: Traces) -> Integers:
     return programs * (builds.max(initial=0) + 1) + builds
 
 
+def _places(traces: Traces, steps: Integers) -> Integers:
+    """For each step, a number that stands for its block in its build."""
+    paths = traces.paths
+    return build_numbers(traces)[paths.owner[steps]] * len(paths.codes) + paths.block[steps]
+
+
 def pairs_of(traces: Traces, context: int, per_block: int, most: int | None = None) -> Labelled:
     """Pairs in a fixed random order, in which every block comes once before any comes again.
 
@@ -40,9 +49,7 @@ def pairs_of(traces: Traces, context: int, per_block: int, most: int | None = No
     """
     paths, steps = traces.paths, np.flatnonzero(~np.isnan(traces.cycles))
     owner = paths.owner
-    place = (
-        build_numbers(traces)[owner[steps]] * len(paths.codes) + paths.block[steps]
-    )  # a block of one build
+    place = _places(traces, steps)
     keys = context_keys(paths, steps, context) + place.astype(np.uint64)
     order = np.lexsort((traces.cycles[steps], keys))
     _, firsts, counts = np.unique(keys[order], return_index=True, return_counts=True)
@@ -74,13 +81,22 @@ def pairs_of(traces: Traces, context: int, per_block: int, most: int | None = No
 
 
 def judged_pairs(traces: Traces, most: int | None = None) -> Labelled:
-    return pairs_of(traces, JUDGED_CONTEXT, _JUDGED_PER_BLOCK, most)
+    """A sampled label is its block's mean, so it is set against a mean of predictions."""
+    if traces.method != SAMPLED:
+        return pairs_of(traces, JUDGED_CONTEXT, _JUDGED_PER_BLOCK, most)
+    pairs, steps = pairs_of(traces, 0, 1, most), np.flatnonzero(~np.isnan(traces.cycles))
+    steps = steps[np.argsort(_places(traces, steps), kind="stable")]
+    places, wanted = _places(traces, steps), _places(traces, pairs.rows)
+    first, last = (np.searchsorted(places, wanted, side)[:, None] for side in ("left", "right"))  # type: ignore[call-overload]
+    spread = np.random.default_rng(0).permutation(_PEERS) / _PEERS
+    return replace(pairs, peers=steps[first + ((last - first) * spread).astype(np.int64)])
 
 
-def own_paths(pairs: Labelled) -> tuple[BlockPaths, Integers]:
-    """Just the paths that hold these pairs, and each pair's step in them."""
+def own_paths(pairs: Labelled, rows: Integers | None = None) -> tuple[BlockPaths, Integers]:
+    """Just the paths that hold these pairs, or these steps, and the place of each in them."""
     assert pairs.paths is not None
-    owner = pairs.paths.owner[pairs.rows]
+    rows = pairs.rows if rows is None else rows
+    owner = pairs.paths.owner[rows]
     chosen, place = np.unique(owner, return_inverse=True)
     paths = pairs.paths.take(chosen).compacted()
-    return paths, paths.starts[place] + pairs.rows - pairs.paths.starts[owner]
+    return paths, paths.starts[place] + rows - pairs.paths.starts[owner]

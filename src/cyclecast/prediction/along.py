@@ -10,7 +10,7 @@ from cyclecast.flow.joining import is_taken
 from cyclecast.flow.program import Function, Loop, Program
 from cyclecast.isa.blocks import Integers, offsets
 from cyclecast.isa.paths import BlockPaths
-from cyclecast.prediction.context import PathPredictor, context_predictor
+from cyclecast.prediction.context import PathPredictor, averaged, context_predictor
 from cyclecast.prediction.predictor import Costs
 from cyclecast.prediction.steps import Steps
 from cyclecast.prediction.totals import LoopBounds
@@ -103,22 +103,7 @@ def over_contexts(program: Program, model: Model, size: int, bounds: LoopBounds)
         if isinstance(predictor, PathPredictor)
         else predictor(paths, steps)
     )
-    count = np.bincount(last, minlength=len(paths.codes))
-
-    def mean(amounts: np.ndarray) -> np.ndarray:
-        return np.where(count > 0, np.bincount(last, amounts, len(count)) / count.clip(1), np.nan)
-
-    owner = last.tolist()
-    return Costs(
-        *map(mean, (costs.value, costs.low, costs.high, costs.doubt)),  # type: ignore[arg-type]
-        *(
-            np.nan_to_num(mean(counts)).round().astype(np.int64)
-            for counts in (costs.instructions, costs.lengths)
-        ),  # type: ignore[arg-type]
-        unpriced={owner[entry]: reason for entry, reason in costs.unpriced.items()},
-        unseen={owner[entry]: forms for entry, forms in costs.unseen.items()},
-        raised={owner[entry] for entry in costs.raised},
-    ), np.flatnonzero(capped).tolist()
+    return averaged(costs, last, len(paths.codes)), np.flatnonzero(capped).tolist()
 
 
 def _likely_successors(program: Program) -> Integers:

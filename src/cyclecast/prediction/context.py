@@ -77,6 +77,22 @@ def flagged(predictor: Predictor, blocks: Blocks, chosen: Integers, cycles: Floa
     return costs
 
 
+def averaged(costs: Costs, owner: Integers, count: int) -> Costs:
+    """The mean of each owner's entries, with all their flags. NaN for one that has none."""
+    entries, owners = np.bincount(owner, minlength=count), owner.tolist()
+    figures = costs.value, costs.low, costs.high, costs.doubt
+    value, low, high, doubt = (
+        np.bincount(owner, each, count) / np.where(entries, entries, np.nan) for each in figures
+    )
+    instructions, lengths = np.zeros((2, count), np.int64)
+    instructions[owner], lengths[owner] = costs.instructions, costs.lengths
+    unpriced = {owners[entry]: reason for entry, reason in costs.unpriced.items()}
+    unseen = {owners[entry]: forms for entry, forms in costs.unseen.items()}
+    return Costs(
+        value, low, high, doubt, instructions, lengths, unpriced, unseen, {owners[e] for e in costs.raised}
+    )
+
+
 def with_context(model: Model) -> Model:
     """The model, or if it has no network in context, the usual one for its instruction set."""
     return model if model.card.network("cycles", IN_CONTEXT) else open_model(BUNDLED / _USUAL[model.card.isa])

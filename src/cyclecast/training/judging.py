@@ -10,7 +10,7 @@ from cyclecast.errors import CyclecastError
 from cyclecast.labels.labelled import Labelled
 from cyclecast.labels.pairs import own_paths
 from cyclecast.labels.traces import Traces
-from cyclecast.prediction.context import context_predictor
+from cyclecast.prediction.context import PathPredictor, averaged, context_predictor
 from cyclecast.prediction.predictor import Costs, Floats, Predictor
 from cyclecast.targets.card import LENGTH_GROUPS, LONG, GroupError, HeldOut, Interval
 from cyclecast.targets.folder import Model
@@ -18,6 +18,7 @@ from cyclecast.targets.folder import Model
 COVERAGE = 0.9
 _INTERVAL_GROUPS = (1, 5, LONG)
 _FEWEST_IN_GROUP = 200
+_CONTEXTS_READ = 4
 
 
 def check_isa(reader: str, isa: str, labels: Labelled | Traces) -> None:
@@ -31,7 +32,17 @@ def pricer(model: Model, like: Labelled) -> Callable[[Labelled], Costs]:
         predictor = Predictor(model, like.quantity, like.definition)
         return lambda labelled: predictor(labelled.codes)
     in_context = context_predictor(model)
-    return lambda labelled: in_context(*own_paths(labelled))
+    # The paper's networks are slow, and do not see the events that make one execution unlike another.
+    most = None if isinstance(in_context, PathPredictor) else _CONTEXTS_READ
+
+    def price(labelled: Labelled) -> Costs:
+        if labelled.peers is None:
+            return in_context(*own_paths(labelled))
+        steps = labelled.peers[:, :most]
+        owner = np.repeat(np.arange(len(steps)), steps.shape[1])
+        return averaged(in_context(*own_paths(labelled, steps.ravel())), owner, len(steps))
+
+    return price
 
 
 def relative_errors(predicted: Floats, labels: Floats, floor: float = 0.0) -> Floats:

@@ -43,6 +43,8 @@ def timed_by_cpu() -> Iterator[None]:
 class Examples(NamedTuple):
     encoded: Encoded
     labels: NDArray[np.float32]  # in the network's units
+    # For examples that have a loss of their own: adds one's gradients, at a weight, and gives its error.
+    teach: Callable[[nn.ModuleDict, int, float], float] | None = None
 
 
 class Budget(NamedTuple):
@@ -133,6 +135,8 @@ class Trainer:
     def _accumulate(self, examples: Examples, blocks: Integers, usual_blocks: float) -> float:
         """Set the gradients, and return the blocks' summed relative error, for the progress bar."""
         self.network.train().zero_grad()
+        if examples.teach:
+            return sum(examples.teach(self.network, index, 1 / usual_blocks) for index in blocks.tolist())
         error = 0.0
         size = self.recipe.batch_size
         for batch in cut_batches(examples.encoded, blocks, size) if self.recipe.step_blocks else [blocks]:

@@ -1,124 +1,106 @@
-"""Training the path network on traces."""
+"""From traces to a model folder, for the path network."""
 
-import math
-from collections.abc import Sequence
-from dataclasses import replace
-from hashlib import sha256
 from pathlib import Path
-from typing import Any
 
 import msgspec
 import numpy as np
 import torch
+from torch import nn
 
-from cyclecast.isa import backend
+from cyclecast.encode.encoding import Batch
+from cyclecast.errors import CyclecastError
 from cyclecast.isa.blocks import Integers, decode_blocks
 from cyclecast.isa.joined import sum_runs
-from cyclecast.labels.kinds import IN_CONTEXT, UNSTATED
 from cyclecast.labels.labelled import Labelled
-from cyclecast.labels.splits import hold_out_traces
+from cyclecast.labels.pairs import judged_pairs
+from cyclecast.labels.splits import Split
 from cyclecast.labels.traces import Traces
 from cyclecast.models.architectures import stage_inputs
+from cyclecast.models.path import Config
 from cyclecast.prediction.context import PATH, timeline
-from cyclecast.targets.card import FORMAT_VERSION, Card, Network, Training
-from cyclecast.targets.folder import Model, existing_card, save_model
+from cyclecast.targets.card import Network
+from cyclecast.targets.folder import Model
+from cyclecast.training.judging import check_isa
 from cyclecast.training.learner import load_learner, new_learner
-from cyclecast.training.loop import Budget, Examples, Trainer
+from cyclecast.training.loop import Examples
 from cyclecast.training.path_lessons import Lesson, block_lessons, trace_lessons
-from cyclecast.training.recipes import Recipe
-from cyclecast.training.saving import pack
-from cyclecast.training.team import join_team
-from cyclecast.training.train import Plan
-
-RECIPE = Recipe("muon", 6e-3, 20, step_blocks=2, weight_decay=0.02)
+from cyclecast.training.recipes import RECIPES
+from cyclecast.training.train import Course, Plan, fit_and_save
 
 
-class Lessons:
+class _Lessons:
     """Stands where the training loop expects encoded blocks."""
 
     CUTS_BY_LENGTH = False
 
-    def __init__(self, lessons: list[Lesson]) -> None:
-        self.lessons, self.sizes = lessons, np.ones(len(lessons), np.int64)
+    def __init__(self, lessons: list[Lesson], config: Config) -> None:
+        self._lessons, self._config = lessons, msgspec.structs.asdict(config)
+        self.sizes = np.ones(len(lessons), np.int64)
+
+    def batch(self, chosen: Integers) -> Batch:
+        return self._lessons[chosen[0]].batch
+
+    def teach(self, network: nn.ModuleDict, index: int, weight: float) -> float:
+        """The timeline is no PyTorch module, so its gradients are handed to the network's outputs."""
+        lesson, stage, device = self._lessons[index], network["rates"], next(network.parameters()).device
+        batch = lesson.batch
+        rates = stage(*(torch.as_tensor(batch[name], device=device) for name in stage_inputs(stage)))
+        times = timeline(batch, rates[0].numpy(force=True), rates[1].numpy(force=True), self._config)
+        loss, of_steps = lesson.loss(sum_runs(times.cycles, batch["step_starts"]))
+        gradients = times.gradients(np.repeat(weight * of_steps, np.diff(batch["step_starts"])))
+        torch.autograd.backward(
+            rates, [rate.new_tensor(each) for rate, each in zip(rates, gradients, strict=True)]
+        )
+        return loss
 
 
-class PathTrainer(Trainer):
-    config: dict[str, Any]
-
-    def _accumulate(self, examples: Examples, blocks: Integers, usual_blocks: float) -> float:
-        self.network.train().zero_grad()
-        stage, error = self.network["rates"], 0.0
-        for index in blocks.tolist():
-            lesson = examples.encoded.lessons[index]
-            batch = lesson.batch
-            rates = stage(
-                *(torch.as_tensor(batch[name], device=self.team.device) for name in stage_inputs(stage))
-            )
-            times = timeline(batch, *(rate.numpy(force=True) for rate in rates), self.config)
-            loss, of_steps = lesson.loss(sum_runs(times.cycles, batch["step_starts"]))
-            gradients = times.gradients(np.repeat(of_steps / usual_blocks, np.diff(batch["step_starts"])))
-            torch.autograd.backward(
-                rates, [rate.new_tensor(g) for rate, g in zip(rates, gradients, strict=True)]
-            )
-            error += loss
-        return error
-
-
-def train_paths(traces: Traces, plan: Plan, folder: Path, rehearsed: Sequence[Labelled] = ()) -> Model | None:
-    cpu = traces.cpu or "unnamed"
-    existing_card(folder, cpu, traces.isa)
-    test = hold_out_traces(traces, "test") if "test" in traces.splits else None
-    validation = hold_out_traces(test.kept if test else traces, "validation", programs=plan.held_out_programs)
+def train_paths(
+    validation: Split[Traces], test: Split[Traces] | None, plan: Plan, base: Network | None, folder: Path
+) -> Model | None:
     training = validation.kept
-    codes = [*training.paths.compacted().codes, *(code for labelled in rehearsed for code in labelled.codes)]
-    blocks = decode_blocks(codes, traces.isa, with_branch=True)
-    torch.manual_seed(plan.seed)
-    base = plan.base and plan.base.card.network("cycles", IN_CONTEXT)
-    if plan.base and base:
-        learner = load_learner(plan.base, base, blocks, plan.adapters)
-    else:
-        learner = new_learner(PATH, plan.preset, plan.settings, blocks)
-    learner.forms |= {blocks.instructions[index].form for index in np.unique(blocks.instruction).tolist()}
-    config = msgspec.structs.asdict(learner.config) | {"machine": traces.machine}
-    lessons = list(trace_lessons(training, learner.vocabulary))
-    extra = [lesson for labelled in rehearsed for lesson in block_lessons(labelled, learner.vocabulary)]
-    lessons = lessons * max(1, round(len(extra) / len(lessons))) + extra
-    recipe = replace(RECIPE, learning_rate=plan.learning_rate or RECIPE.learning_rate)
-    budget = Budget(plan.epochs or (math.inf if plan.minutes else recipe.epochs), plan.minutes or math.inf)
-    digest = sha256(repr((config, replace(plan, base=None))).encode() + training.cycles.tobytes())
-    checkpoint = folder / f"checkpoint-{digest.hexdigest()[:12]}.pt"
-    with join_team() as team:
-        folder.mkdir(parents=True, exist_ok=True)
-        trainer = PathTrainer(learner.network, recipe, team, plan.seed, checkpoint)
-        trainer.config = config
-        progress = trainer.fit(Examples(Lessons(lessons), np.ones(len(lessons), np.float32)), None, budget)
-    if not team.leads:
-        return None
-    files, names = pack(learner, lessons[0].batch, "cycles-context")
-    network = Network(
-        quantity="cycles",
-        definition=IN_CONTEXT,
-        label_source=traces.source or UNSTATED,
-        architecture=PATH,
-        preset=learner.preset,
-        config=config,
-        encoding=PATH,
-        parameters=sum(parameter.numel() for parameter in learner.network.parameters()),
-        scale=1.0,
-        least=1e-4,
-        training=Training(
-            tables=[Path(t).name for labels in (traces, *rehearsed) for t in labels.name.split(", ")],
-            blocks=len(codes),
-            programs=len(set(training.programs.tolist()) - {""}),
-            seed=plan.seed,
-            epochs=round(progress.epochs, 2),
-            minutes=round(progress.seconds / 60, 2),
-            credit=plan.credit,
-        ),
-        **names,
+    if not np.isfinite(training.cycles).any():
+        raise CyclecastError(f"{training.name} leaves no block to train on")
+    own = training.paths.compacted().codes
+    held_out = {
+        code for split in filter(None, (validation, test)) for code in split.held_out.paths.compacted().codes
+    }
+    rehearsed = [_rehearsed(labelled, training, held_out - set(own)) for labelled in plan.rehearsed]
+    blocks = decode_blocks(
+        [*own, *(code for each in rehearsed for code in each.codes)], training.isa, with_branch=True
     )
-    extensions = backend(traces.isa, "cpus").extensions(cpu)
-    card = Card(format=FORMAT_VERSION, cpu=cpu, isa=traces.isa, extensions=extensions, networks=[network])
-    model = save_model(folder, card, files)
-    checkpoint.unlink(missing_ok=True)
-    return model
+
+    torch.manual_seed(plan.seed)
+    settings = {**plan.settings, "machine": training.machine}
+    if plan.base and base:
+        stored = msgspec.structs.replace(base, config=base.config | settings)
+        learner = load_learner(plan.base, stored, blocks, plan.adapters)
+    else:
+        learner = new_learner(PATH, plan.preset, settings, blocks)
+    traced = list(trace_lessons(training, learner.vocabulary))
+    if not traced:
+        raise CyclecastError(f"no labelled block of {training.name} is {training.isa} code")
+    alone = [lesson for labelled in rehearsed for lesson in block_lessons(labelled, learner.vocabulary)]
+    lessons = _Lessons(traced * max(1, round(len(alone) / len(traced))) + alone, learner.config)
+
+    pairs = judged_pairs(training)
+
+    def judges(split: Split[Traces]) -> Split[Labelled]:
+        return Split(pairs, judged_pairs(split.held_out), split.method)
+
+    to_learn = Examples(lessons, np.ones(len(lessons.sizes), np.float32), lessons.teach)
+    course = Course(pairs, blocks, to_learn, None, judges(validation), test and judges(test))
+    return fit_and_save(learner, RECIPES[PATH, learner.preset], course, plan, base, folder)
+
+
+def _rehearsed(labelled: Labelled, traces: Traces, held_out: set[bytes]) -> Labelled:
+    check_isa(traces.name, traces.isa, labelled)
+    for name in ("cpu", "source"):
+        if getattr(labelled, name) not in (None, getattr(traces, name)):
+            raise CyclecastError(
+                f"the {name} of {labelled.name} is {getattr(labelled, name)}, unlike that of the traces"
+            )
+    if labelled.quantity != "cycles":
+        raise CyclecastError(f"{labelled.name} has no cycles to rehearse")
+    return labelled.take(
+        np.array([code not in held_out for code in labelled.codes]) & np.isin(labelled.splits, ("", "train"))
+    )

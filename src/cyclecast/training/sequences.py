@@ -1,6 +1,5 @@
 """From traces to a model folder, for ORXESTRA and the baselines of its paper."""
 
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +18,7 @@ from cyclecast.labels.pairs import judged_pairs, pairs_of
 from cyclecast.labels.splits import Split, hold_out_traces
 from cyclecast.labels.traces import Traces
 from cyclecast.models.architectures import TRACE_ARCHITECTURES, architecture, configure
+from cyclecast.prediction.context import PATH
 from cyclecast.progress import note
 from cyclecast.targets.card import Network
 from cyclecast.targets.folder import Model, existing_card
@@ -26,6 +26,7 @@ from cyclecast.text import counted
 from cyclecast.training.judging import check_isa
 from cyclecast.training.learner import Learner, load_learner, new_learner
 from cyclecast.training.loop import Examples
+from cyclecast.training.paths import train_paths
 from cyclecast.training.recipes import RECIPES, in_context
 from cyclecast.training.train import UNNAMED, Course, Plan, fit_and_save, usable
 
@@ -38,23 +39,25 @@ _USUAL_CONTEXTS = {"cortex-m4": 3}  # the paper's best where it is not the prese
 def train_traces(traces: Traces, plan: Plan, folder: Path) -> Model | None:
     """Like `train`, for labels in context. A base that has no network for those gains a path one."""
     base = plan.base.card.network("cycles", IN_CONTEXT) if plan.base else None
-    name = (base.architecture if base else "path") if plan.base else plan.architecture
+    name = (base.architecture if base else PATH) if plan.base else plan.architecture
     if name not in TRACE_ARCHITECTURES:
         raise CyclecastError(f"'{name}' does not learn from traces; choose {', '.join(TRACE_ARCHITECTURES)}")
     if plan.pretrained and name != plan.pretrained.card.architecture:
         raise CyclecastError(
             f"the encoder was pre-trained for {plan.pretrained.card.architecture}, not {name}"
         )
-    if name == "path":
-        from cyclecast.training.paths import train_paths
-
-        return train_paths(traces, replace(plan, architecture=name), folder)
+    if plan.rehearsed and name != PATH:
+        raise CyclecastError(f"--rehearse is for the path architecture, not {name}")
+    if plan.base:
+        check_isa("the base model", plan.base.card.isa, traces)
     existing_card(folder, traces.cpu or UNNAMED, traces.isa)
+    test = hold_out_traces(traces, "test") if "test" in traces.splits else None
+    validation = hold_out_traces(test.kept if test else traces, "validation", programs=plan.held_out_programs)
+    if name == PATH:
+        return train_paths(validation, test, plan, base, folder)
     preset, config = _configuration(traces, plan, base)
     settings, encoding = msgspec.structs.asdict(config), encoding_named(config.encoding)
     most = plan.most_examples
-    test = hold_out_traces(traces, "test") if "test" in traces.splits else None
-    validation = hold_out_traces(test.kept if test else traces, "validation", programs=plan.held_out_programs)
     training = pairs_of(validation.kept, settings.get("context", 0), _CONTEXTS_PER_BLOCK, most)
     training = usable(training, encoding.LONGEST)
     if not len(training):

@@ -52,6 +52,7 @@ class Plan:
     credit: str | None = None  # for the data, kept in the card
     pretrained: Pretrained | None = None  # the tokenizer and encoder to start from
     most_examples: int | None = None  # of the pairs that traces give
+    rehearsed: Sequence[Labelled] = ()  # labels of single blocks that a path network learns beside its traces
 
 
 def train(labelled: Labelled, plan: Plan, folder: Path) -> Model | None:
@@ -117,7 +118,7 @@ def fit_and_save(
     if progress is None:
         return None
 
-    example = to_learn.encoded.batch(np.argsort(to_learn.encoded.sizes)[[0, len(training) // 2, -1]])
+    example = to_learn.encoded.batch(np.argsort(to_learn.encoded.sizes)[[0, len(to_learn.labels) // 2, -1]])
     files, names = pack(learner, example, f"{training.quantity}-{training.definition}")
     network = Network(
         quantity=training.quantity,
@@ -131,7 +132,9 @@ def fit_and_save(
         scale=scale,
         least=float(min(training.values[training.values > 0], default=training.floor)),
         training=Training(
-            tables=[Path(table).name for table in training.name.split(", ")],
+            tables=[
+                Path(table).name for each in (training, *plan.rehearsed) for table in each.name.split(", ")
+            ],
             blocks=len(training),
             programs=len(set(training.programs.tolist()) - {""}),
             seed=plan.seed,
@@ -212,6 +215,11 @@ def _label_scale(training: Labelled, blocks: Blocks) -> float:
 
 def _fingerprint(training: Labelled, config: Any, base: Network | None, plan: Plan) -> str:
     """A checkpoint resumes only the run that wrote it."""
-    digest = sha256(repr((config, base, replace(plan, base=None, credit=None), training.definition)).encode())
+    digest = sha256(
+        repr(
+            (config, base, replace(plan, base=None, credit=None, rehearsed=()), training.definition)
+        ).encode()
+    )
+    digest.update(b"".join(each.values.tobytes() for each in plan.rehearsed))
     digest.update(b"".join(training.codes) + training.values.tobytes())
     return digest.hexdigest()[:12]
