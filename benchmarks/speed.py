@@ -6,84 +6,190 @@ import subprocess
 import sys
 import tempfile
 import time
+from concurrent.futures import ProcessPoolExecutor
+from itertools import pairwise
+from multiprocessing import get_context
 from pathlib import Path
 from random import Random
-from statistics import median
+from statistics import mean, median
+from typing import NamedTuple
 
 import llvm_mca
+import msgspec
 
 import cyclecast
 from cyclecast.isa.blocks import decode_blocks
+from cyclecast.labels.table import Table, read_table, write_table
 
 CYCLECAST = str(Path(sys.executable).with_name("cyclecast"))
-BLOCK = bytes.fromhex("488b47084801c2c4e3fbf0d207c5edfed14883c710")
+BLOCKS = {
+    "x86-64": "488b47084801c2c4e3fbf0d207c5edfed14883c710",
+    "aarch64": "0414c1a88208039b4244c5ca210400f1",
+    "thumb": "0868013a01444ff40070",
+}
 MCA_SAMPLE = 8000  # blocks; a whole large table would take llvm-mca minutes
+WARM_UP, CALLS = 200, 1000
 # A child's peak memory counts its parent's at the fork, so a small process stands between them.
 LAUNCHER = """
 import os, sys, time
 started = time.perf_counter()
 quiet = [(os.POSIX_SPAWN_OPEN, fd, os.devnull, os.O_WRONLY, 0) for fd in (1, 2)]
 _, status, usage = os.wait4(os.posix_spawnp(sys.argv[1], sys.argv[1:], os.environ, file_actions=quiet), 0)
-print(time.perf_counter() - started, usage.ru_maxrss / 1024)
+print(time.perf_counter() - started, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024)
 sys.exit(status != 0)
 """
 
 
+class Usage(NamedTuple):
+    seconds: float
+    cpu_seconds: float
+    megabytes: float
+
+
+class Block(msgspec.Struct, gc=False):
+    hex: str
+    instructions: int
+
+
+class Result(msgspec.Struct):
+    isa: str
+    cpu: str
+    blocks: list[Block]
+
+
+class Measured(NamedTuple):
+    name: str
+    isa: str
+    cpu: str
+    instructions: int
+    usage: Usage
+    codes: list[bytes]  # a random sample of its blocks
+
+
 def timed(command, repeats):
-    """Median seconds and peak megabytes of the whole process, after one run that warms the caches."""
+    """Medians over whole processes."""
     launch = [sys.executable, "-S", "-c", LAUNCHER, *map(str, command)]
-    runs = [
-        subprocess.run(launch, check=True, capture_output=True).stdout.split() for _ in range(repeats + 1)
-    ]
-    return median(float(seconds) for seconds, _ in runs[1:]), max(float(peak) for _, peak in runs[1:])
+    runs = [subprocess.run(launch, check=True, capture_output=True).stdout.split() for _ in range(repeats)]
+    return Usage(*(median(map(float, column)) for column in zip(*runs, strict=True)))
 
 
-def timed_call(call, repeats):
+def mca_seconds(codes, isa, cpu, folder, repeats=1, iterations=100):
+    llvm_mca.write_regions(llvm_mca.assembly(codes, isa), folder / "blocks.s")
+    return timed(llvm_mca.command(folder / "blocks.s", cpu, isa, iterations), repeats).seconds
+
+
+def measure(name, arguments, view, repeats, folder):
+    """The first run warms the caches and gives the blocks. With no repeats, it is the one timed."""
+    command = [CYCLECAST, "predict", *arguments, "-o", folder / "result"]
+    usage = timed([*command, "--json"], 1)
+    result = msgspec.json.decode((folder / "result").read_bytes(), type=Result)
+    usage = timed([*command, view], repeats) if repeats else usage
+    sample = Random(0).sample(result.blocks, min(MCA_SAMPLE, len(result.blocks)))
+    instructions = sum(block.instructions for block in result.blocks)
+    return Measured(name, result.isa, result.cpu, instructions, usage, [bytes.fromhex(b.hex) for b in sample])
+
+
+def measure_table(path, isa, repeats, folder):
+    """The table, and a tenth of its rows. Ten copies would not do, as equal blocks are priced once."""
+    table, options = read_table(Path(path)), ["--isa", isa] if isa else []
+    rows = sorted(Random(0).sample(range(len(table)), max(1, len(table) // 10)))
+    tenth = folder / f"tenth{''.join(Path(path).suffixes)}"
+    write_table(Table({title: [cells[row] for row in rows] for title, cells in table.columns.items()}), tenth)
+    return (
+        measure(Path(path).name, [path, *options], "--csv", repeats, folder),
+        measure("a tenth of its rows", [tenth, *options], "--csv", repeats, folder),
+    )
+
+
+def print_file(measured, folder):
+    # llvm-mca gets this input's own blocks, without their branches, which it would price as calls.
+    blocks, (seconds, cpu_seconds, megabytes) = decode_blocks(measured.codes, measured.isa), measured.usage
+    bodies, count = [*filter(None, blocks.bodies())], blocks.counts.sum()
+    rate, rate_once = (
+        count / mca_seconds(bodies, measured.isa, measured.cpu, folder, 1, n) for n in (100, 1)
+    )
+    ours = f"{measured.instructions:,} | {seconds:.2f} s | {cpu_seconds:.2f} s | {megabytes:,.0f} MB"
+    theirs = f"{rate:,.0f} | {rate_once:,.0f} | {measured.instructions / seconds / rate:.1f}×"
+    print(f"| {measured.name} | {measured.isa} | {ours} | {theirs} |", flush=True)
+
+
+def print_growth(pairs):
+    print("\n| From | To | Instructions | Time | Peak memory |\n|---|---|--:|--:|--:|")
+    for small, large in pairs:
+        growth = (
+            large.instructions / small.instructions,
+            large.usage.seconds / small.usage.seconds,
+            large.usage.megabytes / small.usage.megabytes,
+        )
+        print(f"| {small.name} | {large.name} | {' | '.join(f'{each:.1f}×' for each in growth)} |")
+
+
+def warm_calls(codes, cpu, is_list):
+    """Milliseconds for each call after the first few. No block is given twice."""
     times = []
-    for _ in range(repeats + 1):
+    for code in codes:
         started = time.perf_counter()
-        call()
-        times.append(time.perf_counter() - started)
-    return median(times[1:])
+        cyclecast.predict_blocks([code], cpu) if is_list else cyclecast.predict(code, cpu)
+        times.append(1e3 * (time.perf_counter() - started))
+    return times[WARM_UP:]
 
 
-def mca_seconds(codes, result, repeats, iterations=100):
-    with tempfile.TemporaryDirectory() as folder:
-        regions = Path(folder) / "blocks.s"
-        llvm_mca.write_regions(llvm_mca.assembly(codes, result.isa), regions)
-        return timed(llvm_mca.command(regions, result.cpu, result.isa, iterations), repeats)[0]
+def print_one_block(measured, folder):
+    isa, cpu = measured.isa, measured.cpu
+    blocks = decode_blocks(measured.codes, isa)
+    bodies = [*filter(None, dict.fromkeys(blocks.bodies()))][: WARM_UP + CALLS]
+    cells = [f"{mean(decode_blocks(bodies, isa).counts.tolist()):.1f}"]
+    for is_list in (True, False):
+        with ProcessPoolExecutor(1, get_context("spawn")) as fresh:  # which has seen none of these blocks
+            times = fresh.submit(warm_calls, bodies, cpu, is_list).result()
+        cells.append(f"{median(times):.2f} ms, mean {mean(times):.2f}" if times else "too few blocks")
+    command = timed([CYCLECAST, "predict", "--cpu", cpu, "--hex", BLOCKS[isa]], 11).seconds
+    mca = mca_seconds([bytes.fromhex(BLOCKS[isa])], isa, cpu, folder, 11)
+    print(f"| {measured.name} | {cpu} | {' | '.join(cells)} | {command * 1e3:.0f} ms | {mca * 1e3:.0f} ms |")
 
 
-def report(table, binaries):
-    print(f"\n{len(os.sched_getaffinity(0))} cores. llvm-mca's rates are instructions a second.\n")
-    print("| Input | Instructions | Command | Peak memory | Warm API | llvm-mca | At one iteration | Ratio |")
-    print("|---|--:|--:|--:|--:|--:|--:|--:|")
-    for path, view in [(table, "--csv"), *((binary, "--json") for binary in binaries)]:
-        result = cyclecast.predict(path)
-        instructions = sum(block.instructions for block in result.blocks)
-        seconds, peak = timed([CYCLECAST, "predict", path, view], 3)
-        warm = timed_call(lambda path=path: cyclecast.predict(path), 1)
+def report(table, binaries, other_tables=(), large=(), repeats=3):
+    with tempfile.TemporaryDirectory() as scratch:
+        files = [(path, repeats) for path in binaries] + [(path, 0) for path in large]
+        print_all([(table, None), *other_tables], repeats, files, Path(scratch))
 
-        # llvm-mca gets this input's own blocks, without their branches, which it would price as calls.
-        sample = Random(0).sample(result.blocks, min(MCA_SAMPLE, len(result.blocks)))
-        bodies = decode_blocks([bytes.fromhex(block.hex) for block in sample], result.isa).bodies()
-        count = sum(block.instructions for block in sample)
-        rate, rate_once = (count / mca_seconds([*filter(None, bodies)], result, 1, runs) for runs in (100, 1))
-        ours = f"{instructions:,} | {seconds:.2f} s | {peak:,.0f} MB | {warm:.2f} s"
-        theirs = f"{rate:,.0f} | {rate_once:,.0f} | {instructions / seconds / rate:.1f}×"
-        print(f"| {path.name}, {result.isa}, {view} | {ours} | {theirs} |")
 
-    numpy = timed([sys.executable, "-c", "import numpy"], 20)[0]
-    block = timed([CYCLECAST, "predict", "--hex", BLOCK.hex()], 20)[0]
-    mca_block = mca_seconds([BLOCK], cyclecast.predict(BLOCK), 10)
-    warm = timed_call(lambda: cyclecast.predict(BLOCK), 200)
-    print(f"\nOne block: {block * 1e3:.0f} ms from the command line, {block / numpy:.1f}× `import numpy`")
-    print(f"({numpy * 1e3:.0f} ms); llvm-mca {mca_block * 1e3:.0f} ms; warm API {warm * 1e3:.2f} ms.")
+def print_all(tables, repeats, files, folder):
+    print(f"{len(os.sched_getaffinity(0))} cores. llvm-mca's rates are instructions a second. Targets:")
+    print("large tables at 100×, a file of 100 MB in 120 s and 4 GB, a warm call in 0.5 ms, linear growth.\n")
+    print(
+        "| Input | ISA | Instructions | Time | CPU time | Peak memory | llvm-mca | At one iteration | Ratio |"
+    )
+    print("|---|---|--:|--:|--:|--:|--:|--:|--:|")
+    firsts, pairs, binaries = {}, [], []
+    for path, isa in tables:
+        whole, tenth = measure_table(path, isa, repeats, folder)
+        firsts.setdefault(whole.isa, whole)
+        print_file(whole, folder)
+        pairs.append((tenth, whole))
+    for path, runs in files:
+        binaries.append(measure(path.name, [path], "--json", runs, folder))
+        firsts.setdefault(binaries[-1].isa, binaries[-1])
+        print_file(binaries[-1], folder)
+    binaries.sort(key=lambda measured: (measured.isa, measured.instructions))
+    print_growth(pairs + [(small, large) for small, large in pairwise(binaries) if small.isa == large.isa])
+
+    print("\n| Blocks from | CPU | Instructions | `predict_blocks` | `predict` | Command | llvm-mca |")
+    print("|---|---|--:|--:|--:|--:|--:|")
+    for measured in firsts.values():
+        print_one_block(measured, folder)
+    print(f"\n`import numpy` takes {timed([sys.executable, '-c', 'import numpy'], 11).seconds * 1e3:.0f} ms.")
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("table", metavar="TABLE", type=Path, help="a large table of blocks")
     parser.add_argument("binaries", metavar="BINARY", type=Path, nargs="*")
-    parsed = parser.parse_args()
-    report(parsed.table, parsed.binaries)
+    parser.add_argument(
+        "--table", dest="other_tables", metavar=("TABLE", "ISA"), nargs=2, action="append", default=[]
+    )
+    parser.add_argument(
+        "--large", metavar="BINARY", type=Path, action="append", default=[], help="one to run only once"
+    )
+    parser.add_argument("--repeats", type=int, default=3)
+    report(**vars(parser.parse_args()))

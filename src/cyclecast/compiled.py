@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 # About as many instructions as plain Python scans in the time that loading Numba takes.
-_WORTH_COMPILING = 10_000
-_FEW_CALLS = 64  # a caller who makes more, however small, is likely to go on
+_WORTH_COMPILING = 20_000
+_FEW_CALLS = 128  # a caller who makes more, however small, is likely to go on
 
 
 class Scan:

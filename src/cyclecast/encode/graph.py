@@ -63,7 +63,8 @@ class GraphEncoding:
     def fingerprints(self) -> Integers:
         """Equal for blocks that the network cannot tell apart, as when only their registers' names differ."""
         code, found = (self._blocks.starts, self._blocks.instruction), np.empty(len(self.sizes), np.int64)
-        _fingerprint(len(self._context), *code, self._traits, self._context, *self._edges, found)
+        records = np.empty(len(self._traits), np.int64)
+        _fingerprint(len(self._context), *code, self._traits, self._context, *self._edges, records, found)
         return found
 
     def batch(self, chosen: Integers) -> Batch:
@@ -97,25 +98,28 @@ def _trait_numbers(vocabulary: Vocabulary, _size: int) -> RecordTable:
 
 @Scan
 def _fingerprint(
-    starts: Any, instruction: Any, traits: Any, context: Any, edge_starts: Any, rows: Any, found: Any
-) -> None:
+    starts: Any, instruction: Any, traits: Any, context: Any, edge_starts: Any, rows: Any,
+    records: Any, found: Any,
+) -> None:  # fmt: skip
     """A hash of 63 bits: among a million different blocks, two share one once in twenty million inputs."""
 
     def mixed(state: int, value: int) -> int:
         state = (state ^ value) * 0x2545F4914F6CDD1D & 0x7FFFFFFFFFFFFFFF
         return state ^ state >> 31
 
+    for record in range(len(records)):
+        state = 1
+        for column in range(0, TRAITS, 2):
+            state = mixed(state, traits[record, column] << 31 | traits[record, column + 1])
+        records[record] = state
     for block in range(len(found)):
-        state = mixed(1, starts[block + 1] - starts[block] << 1)
+        state = 2 * (starts[block + 1] - starts[block])
         for i in range(starts[block], starts[block + 1]):
-            for column in range(0, TRAITS, 2):
-                state = mixed(
-                    state, traits[instruction[i], column] << 31 | traits[instruction[i], column + 1]
-                )
-            words = 0
-            for column in range(context.shape[1]):
-                words = words * CONTEXT_WORDS + context[i, column]
-            state = mixed(state, words)
+            words = context[i, 0]
+            if context[i, 1] or context[i, 3]:  # a load or a store
+                for column in range(1, context.shape[1]):
+                    words = words * CONTEXT_WORDS + context[i, column]
+            state = mixed(state, records[instruction[i]] ^ words << 16)
         for e in range(edge_starts[block], edge_starts[block + 1]):
             ends = rows[e, PRODUCER] << 24 | rows[e, CONSUMER]
             state = mixed(state, ends << 12 | rows[e, ITERATIONS] << 8 | rows[e, KIND])

@@ -56,16 +56,21 @@ def _solve(
         edges = range(edge_starts[block], edge_starts[block + 1])
         if len(edges) == 0:
             continue
-        run(first, count, edges, _ITERATIONS, 0.0)
+        passes, paced_passes = 1, 1  # all are alike, unless an edge leads from one to the next
+        for e in edges:
+            if iterations[e]:
+                passes, paced_passes = _ITERATIONS, _PACED_ITERATIONS
+                break
+        run(first, count, edges, passes, 0.0)
         node, fastest = 0, 0.0
         for i in range(count):
-            growth = (ready[_ITERATIONS - 1, i] - ready[_ITERATIONS // 2 - 1, i]) / (_ITERATIONS // 2)
+            growth = (ready[passes - 1, i] - ready[(passes - 1) // 2, i]) / (_ITERATIONS // 2)
             timing[first + i, DEPTH], timing[first + i, GROWTH], visited[i] = ready[0, i], growth, -1
             if growth > fastest:
                 node, fastest = i, growth
 
         # Walk back from the result that falls behind fastest until an instruction comes round again.
-        k = _ITERATIONS - 1
+        k = passes - 1
         while visited[node] < 0 and cause[k, node] >= 0:
             visited[node], e = k, cause[k, node]
             node, k = producer[e] - first, k - iterations[e]
@@ -84,7 +89,7 @@ def _solve(
                 timing[producer[e], HEIGHT] = height
 
         interval = max(chain, pace[block]) / count
-        run(first, count, edges, _PACED_ITERATIONS, interval)
+        run(first, count, edges, paced_passes, interval)
         for i in range(count):
-            entry = ((_PACED_ITERATIONS - 1) * count + i) * interval
-            timing[first + i, WAIT] = ready[_PACED_ITERATIONS - 1, i] - entry
+            entry = ((paced_passes - 1) * count + i) * interval
+            timing[first + i, WAIT] = ready[paced_passes - 1, i] - entry

@@ -50,7 +50,7 @@ def follow_addresses(blocks: Blocks, operands: Operands) -> Addresses:
     facts, count = _facts(blocks.instructions).reshape(-1, _SEED + 1), len(blocks.instruction)
     size, address, stride = np.zeros((3, count, 2), np.int64)
     found = Addresses(size, address, stride, np.empty((count, 3), np.int64))
-    scratch = np.zeros(REGISTERS, np.int64), np.empty((_STORES_IN_FLIGHT, 6), np.int64)
+    scratch = np.zeros(2 * REGISTERS, np.int64), np.empty((_STORES_IN_FLIGHT, 6), np.int64)
     code = (
         blocks.starts,
         blocks.encoding,
@@ -69,6 +69,8 @@ def _follow(
     facts: Any, registers: Any, read_starts: Any, reads: Any, write_starts: Any, writes: Any,
     sizes: Any, address: Any, stride: Any, source: Any, values: Any, stores: Any,
 ) -> None:  # fmt: skip
+    """`values` holds each register's value, and then the stand-in that it starts a block with."""
+
     def scramble(value: int) -> int:
         value = ((value ^ (value >> 23)) * 0x2545F4914F6D) & _MASK
         return (((value ^ (value >> 21)) * 0x3C79AC492BA7) & _MASK) >> 8 << 8
@@ -97,7 +99,10 @@ def _follow(
                 facts[instruction[i], _ACCESS],
             )
             for r in range(read_starts[kind], read_starts[kind + 1]):
-                values[reads[r, 0]] = scramble(reads[r, 0] + 977)
+                register = reads[r, 0]
+                if not values[REGISTERS + register]:
+                    values[REGISTERS + register] = scramble(register + 977)
+                values[register] = values[REGISTERS + register]
             sizes[i, LOAD], sizes[i, STORE] = load_size, store_size
             source[i, 0] = source[i, 1] = source[i, 2] = -1
             has_access = has_access or load_size > 0 or store_size > 0

@@ -91,10 +91,12 @@ def _number(
     distinct = records = 0
     for i in range(len(sequence)):
         at, leaf = cuts[i, 0], cuts[i, 1]
-        head = leaf >> 4
-        displacement = constant(at + heads[head, DISPLACEMENT_AT], heads[head, DISPLACEMENT_SIZE])
-        displacement *= heads[head, SCALE]
-        immediate = constant(at + heads[head, IMMEDIATE_AT], heads[head, IMMEDIATE_SIZE])
+        head, displacement, immediate = leaf >> 4, 0, 0
+        if heads[head, DISPLACEMENT_SIZE]:
+            displacement = constant(at + heads[head, DISPLACEMENT_AT], heads[head, DISPLACEMENT_SIZE])
+            displacement *= heads[head, SCALE]
+        if heads[head, IMMEDIATE_SIZE]:
+            immediate = constant(at + heads[head, IMMEDIATE_AT], heads[head, IMMEDIATE_SIZE])
         mixed = head * 0x9E3779B1 + (displacement ^ displacement >> 32) * 0x85EBCA77
         mixed += (immediate ^ immediate >> 32) * 0xC2B2AE3D
         slot = (mixed ^ mixed >> 16 ^ mixed >> 32) & (len(hashed) - 1)
