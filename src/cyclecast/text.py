@@ -18,3 +18,8 @@ def listed(items: Sequence[object], most: int = 5) -> str:
     """The first few items, and how many more there are."""
     shown = ", ".join(str(item) for item in items[:most])
     return shown if len(items) <= most else f"{shown} and {len(items) - most:,} more"
+
+
+def separate_names(values: Sequence[str]) -> list[str]:
+    """Each name once, in lower case, from values that may hold several with commas between."""
+    return list(dict.fromkeys(name.strip().lower() for value in values for name in value.split(",")))

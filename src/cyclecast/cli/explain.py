@@ -7,7 +7,8 @@ import msgspec
 
 from cyclecast.cli.options import refuse_overwriting, text_output, whole_number
 from cyclecast.cli.source_options import add_model_options, add_source_options, request_from, source_from
-from cyclecast.explanation.api import DEFAULT_TOP, explanation, file_of
+from cyclecast.explanation.api import DEFAULT_TOP, explanation
+from cyclecast.prediction.api import file_of
 from cyclecast.report.explanation import explanation_text
 
 

@@ -8,16 +8,18 @@ from typing import TYPE_CHECKING, TextIO
 import msgspec
 
 from cyclecast.cli.options import (
+    given,
     positive_number,
     refuse_overwriting,
     text_output,
     whole_number,
 )
 from cyclecast.cli.source_options import add_model_options, add_source_options, request_from, source_from
+from cyclecast.errors import CyclecastError
 from cyclecast.flow.program import Program
 from cyclecast.labels.kinds import DEFINITIONS
 from cyclecast.memory import collector_paused
-from cyclecast.prediction.api import load, predict_loaded
+from cyclecast.prediction.api import file_of, load, predict_loaded
 from cyclecast.prediction.clock import Clock
 from cyclecast.prediction.excerpts import Excerpt
 from cyclecast.prediction.result import Prediction
@@ -25,6 +27,7 @@ from cyclecast.progress import note
 from cyclecast.report import terminal
 from cyclecast.report.listing import annotated_listing
 from cyclecast.report.wording import gaps, headline
+from cyclecast.text import separate_names
 
 if TYPE_CHECKING:
     from cyclecast.labels.table import Table
@@ -33,6 +36,21 @@ if TYPE_CHECKING:
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_source_options(parser)
     add_model_options(parser)
+    parser.add_argument(
+        "--cpu",
+        metavar="NAME",
+        action="append",
+        help="a model that 'cyclecast cpus' lists (default: the host's); several compare CPUs",
+    )
+    parser.add_argument(
+        "--context",
+        metavar="K",
+        type=whole_number,
+        help="price each block after the K that may run before it",
+    )
+    parser.add_argument(
+        "--weights", metavar="PERF_DATA", type=Path, help="rank by this profile from perf record"
+    )
     parser.add_argument(
         "--definition", choices=DEFINITIONS, default="unrolled", help="how to price a table's rows"
     )
@@ -46,6 +64,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     view = parser.add_mutually_exclusive_group()
     view.add_argument("--json", action="store_true", help="give the whole result as JSON")
     view.add_argument("--csv", action="store_true", help="give it as CSV; a table gets its own rows back")
+    view.add_argument("--html", action="store_true", help="give it as one self-contained page")
     parser.add_argument(
         "-o", "--output", metavar="FILE", type=Path, help="write here, not to standard output"
     )
@@ -53,14 +72,33 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 @collector_paused()
 def run(arguments: argparse.Namespace) -> None:
-    source = source_from(arguments)
-    refuse_overwriting(arguments.output, [arguments.file] if arguments.file else [])
-    clock = Clock(arguments.ghz, arguments.watts)
-    request = replace(request_from(arguments), definition=arguments.definition, clock=clock)
+    source, cpus = source_from(arguments), separate_names(arguments.cpu or [])
+    refuse_overwriting(arguments.output, [path for path in (arguments.file, arguments.weights) if path])
+    request = replace(
+        request_from(arguments),
+        cpu=cpus[0] if len(cpus) == 1 else None,
+        definition=arguments.definition,
+        clock=Clock(arguments.ghz, arguments.watts),
+        context=arguments.context,
+        weights=arguments.weights,
+    )
+    if len(cpus) > 1:
+        from cyclecast.cli.diff import write_comparison
+        from cyclecast.comparison.api import compare
+
+        if unused := given(arguments, context="context", weights="weights", ghz="ghz"):
+            raise CyclecastError(f"--{min(unused)} goes with one --cpu")
+        write_comparison(compare(source, None, cpus, request), arguments)
+        return
     code, model = load(source, request)
     result = predict_loaded(code, model, request)
     with text_output(arguments.output) as file:
-        _write(result, code, arguments, file)
+        if arguments.html:
+            from cyclecast.report.pages import prediction_page
+
+            file.write(prediction_page(result, code, model, file_of(source, request)))
+        else:
+            _write(result, code, arguments, file)
 
 
 def _write(result: Prediction, code: "Program | Table", arguments: argparse.Namespace, file: TextIO) -> None:

@@ -20,7 +20,7 @@ from cyclecast.prediction.sources import Source
 from cyclecast.prediction.totals import LoopBounds
 from cyclecast.targets.folder import Model
 from cyclecast.targets.lookup import find_model
-from cyclecast.text import counted
+from cyclecast.text import counted, separate_names
 
 _ADDRESS = re.compile(r"\s*(0x|sub_)[0-9a-f]+\s*", re.IGNORECASE)
 
@@ -48,11 +48,6 @@ def diff(
     return compare(old, new, [cpu] if isinstance(cpu, str) else cpu or [], request, fail_above, strict)
 
 
-def cpu_names(values: Sequence[str]) -> list[str]:
-    """Each CPU once, from values that may hold several with commas between."""
-    return list(dict.fromkeys(name.strip().lower() for value in values for name in value.split(",")))
-
-
 def compare(
     old: Source,
     new: Source | None,
@@ -62,7 +57,7 @@ def compare(
     strict: bool = False,
 ) -> Comparison:
     """`cpus` takes the place of the request's own."""
-    names = cpu_names(cpus)
+    names = separate_names(cpus)
     if new is None and len(names) < 2:
         raise CyclecastError("give two builds to compare, or one build and two or more --cpu values")
     if fail_above is not None and not 0 <= fail_above < math.inf:

@@ -1,6 +1,5 @@
 """`cyclecast.explain`: from a file or some bytes to the accounts of its costliest loops or blocks."""
 
-import os
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -15,7 +14,7 @@ from cyclecast.flow.joining import plain_loops
 from cyclecast.flow.program import Program
 from cyclecast.inputs.dwarf import source_lines, source_texts
 from cyclecast.memory import collector_paused
-from cyclecast.prediction.api import Folder, Request, load, predict_loaded
+from cyclecast.prediction.api import Folder, Request, file_of, load, predict_loaded
 from cyclecast.prediction.result import BlockCost, LoopCost, Prediction
 from cyclecast.prediction.sources import Source
 from cyclecast.targets.folder import Model
@@ -60,11 +59,6 @@ def explanation(
         _add_sources(path, [share for account in accounts for share in account.instructions])
     fields = msgspec.structs.asdict(result)
     return Explanation(**fields, explained=accounts, omitted=len(ranked) - len(accounts)), code, model
-
-
-def file_of(source: Source, request: Request) -> Path | None:
-    """The file that may hold debug information for the code."""
-    return Path(source) if isinstance(source, str | os.PathLike) and request.base is None else None
 
 
 def does_own_work(loop: LoopCost) -> bool:

@@ -6,17 +6,22 @@ from itertools import pairwise
 
 import numpy as np
 
+from cyclecast.errors import CyclecastError
 from cyclecast.flow.joining import is_taken
 from cyclecast.flow.program import Function, Loop, Program
 from cyclecast.isa.blocks import Integers, offsets
 from cyclecast.isa.paths import BlockPaths
 from cyclecast.prediction.context import PathPredictor, averaged, context_predictor
-from cyclecast.prediction.predictor import Costs
-from cyclecast.prediction.steps import Steps
+from cyclecast.prediction.pricing import block_costs
+from cyclecast.prediction.result import BlockCost
+from cyclecast.prediction.steps import ProgramSteps, Steps, readable_codes
 from cyclecast.prediction.totals import LoopBounds
+from cyclecast.targets.card import Network
 from cyclecast.targets.folder import Model
 
 MOST_CONTEXTS = 8  # of one block
+DEEPEST_CONTEXT = 64
+_CAPPED = (f"the mean of {MOST_CONTEXTS} of its contexts",)
 _SETTLING_INSTRUCTIONS = 48
 
 
@@ -24,11 +29,7 @@ def _paths(program: Program, block: Sequence[int] | Integers, starts: Integers) 
     """`block` numbers every function's blocks, in order."""
     blocks = [each for function in program.functions for each in function.blocks]
     return BlockPaths(
-        [
-            each.code if function.isa == program.isa else b""
-            for function in program.functions
-            for each in function.blocks
-        ],
+        readable_codes(program),
         np.array([each.address for each in blocks], np.uint64).astype(np.int64),
         np.array(block, np.int64),
         starts,
@@ -36,7 +37,7 @@ def _paths(program: Program, block: Sequence[int] | Integers, starts: Integers) 
     )
 
 
-def along_likely_paths(program: Program, alone: Steps, model: Model) -> Steps:
+def along_likely_paths(program: Program, before: ProgramSteps, model: Model) -> ProgramSteps:
     """The steps with each block of a likely path priced after those before it, and a loop's in its steady state.
 
     The block's other way out keeps its distance from that figure. A loop of one block stays as it is.
@@ -67,8 +68,8 @@ def along_likely_paths(program: Program, alone: Steps, model: Model) -> Steps:
                     add(function, loop.path, loop, 2 + math.ceil(_SETTLING_INSTRUCTIONS / size), headers)
         first += len(function.blocks)
     if not timed:
-        return alone
-    steps = np.array(timed, np.int64)
+        return before
+    alone, steps = before.quantities["cycles"], np.array(timed, np.int64)
     paths = _paths(program, block, offsets(np.array(lengths))).compacted()
     cycles = context_predictor(model)(paths, steps.ravel(), is_traced=False).value.reshape(-1, 2).mean(1)
     chosen, ways = np.array(block)[steps[:, 1]], np.array([alone.falling, alone.taken])
@@ -77,18 +78,22 @@ def along_likely_paths(program: Program, alone: Steps, model: Model) -> Steps:
     single = {
         f.blocks[loop.header].address for f in program.functions for loop in f.loops if len(loop.blocks) == 1
     }
-    return Steps(
-        *ways.tolist(), {header: cost for header, cost in alone.iterations.items() if header in single}
-    )  # type: ignore[call-arg]
+    falling, taken = ways.tolist()
+    whole = {header: cost for header, cost in alone.iterations.items() if header in single}
+    return before._replace(quantities=before.quantities | {"cycles": Steps(falling, taken, whole)})
 
 
-def over_contexts(program: Program, model: Model, size: int, bounds: LoopBounds) -> tuple[Costs, list[int]]:
-    """Each block's mean over its contexts of `size` blocks, and the blocks that have more than were read."""
+def over_contexts(
+    program: Program, model: Model, size: int, bounds: LoopBounds
+) -> tuple[Network, list[BlockCost]]:
+    """The network in context, and each block's mean over its contexts of `size` blocks."""
     from cyclecast.flow.contexts import static_contexts
 
     def iterations(function: Function, loop: Loop) -> int | None:
         return bounds.iterations(function.blocks[loop.header].address, loop)
 
+    if not 0 <= size <= DEEPEST_CONTEXT:
+        raise CyclecastError(f"--context is a number of blocks from 0 to {DEEPEST_CONTEXT}")
     predictor = context_predictor(model)
     found, capped = static_contexts(program, size, iterations, MOST_CONTEXTS)
     last = found.block[found.last_steps]
@@ -103,7 +108,11 @@ def over_contexts(program: Program, model: Model, size: int, bounds: LoopBounds)
         if isinstance(predictor, PathPredictor)
         else predictor(paths, steps)
     )
-    return averaged(costs, last, len(paths.codes)), np.flatnonzero(capped).tolist()
+    addresses = [each.address for function in program.functions for each in function.blocks]
+    blocks = block_costs({"cycles": averaged(costs, last, len(addresses))}, paths.codes, addresses)
+    for index in np.flatnonzero(capped).tolist():
+        blocks[index].notes += _CAPPED
+    return predictor.network, blocks
 
 
 def _likely_successors(program: Program) -> Integers:

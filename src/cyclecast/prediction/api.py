@@ -4,20 +4,23 @@ import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import chain
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from cyclecast.errors import CyclecastError
 from cyclecast.flow.program import Program
 from cyclecast.host import host_cpu
 from cyclecast.isa import canonical_isa
-from cyclecast.labels.kinds import Definition
+from cyclecast.labels.kinds import IN_CONTEXT, Definition
 from cyclecast.memory import collector_paused
 from cyclecast.prediction.clock import Clock
+from cyclecast.prediction.excerpts import Excerpt
 from cyclecast.prediction.pricing import Pricer
 from cyclecast.prediction.result import SCHEMA, BlockCost, Prediction, Undecoded
 from cyclecast.prediction.sources import Content, Source, read_source
-from cyclecast.prediction.steps import price_steps
+from cyclecast.prediction.steps import has_path_network, price_steps, readable_codes, steps_as_given
 from cyclecast.prediction.totals import LoopBounds, total_program
+from cyclecast.targets.card import Network
 from cyclecast.targets.folder import Model
 from cyclecast.targets.lookup import default_model, find_model, fitting
 from cyclecast.text import printable
@@ -41,6 +44,8 @@ class Request:
     definition: Definition = "unrolled"
     clock: Clock = field(default_factory=Clock)
     markers: bool = True  # where the code has markers, give only what they enclose
+    context: int | None = None  # price each block as the mean over its contexts of this many blocks
+    weights: Path | None = None  # a profile from perf
 
 
 def predict(
@@ -57,6 +62,8 @@ def predict(
     ghz: float | None = None,
     watts: float | None = None,
     markers: bool = True,
+    context: int | None = None,
+    weights: Folder | None = None,
 ) -> Prediction:
     """Predict the blocks, loops and functions of a binary, a paste or machine code, or the rows of a table.
 
@@ -64,10 +71,12 @@ def predict(
     that lies at that address. `cpu` names a model and `model` a model folder; the default is the host's, or
     the one that fits the file. `loop_bounds` gives iterations by header address, and `loop_bound` those of
     any other loop whose count the code does not fix. Code with markers gives its marked regions alone, unless
-    `markers` is false. Bad input raises CyclecastError.
+    `markers` is false. `context` prices each block after that many earlier ones, and `weights` names a
+    perf.data file whose samples are shared out. Bad input raises CyclecastError.
     """
     bounds = LoopBounds(loop_bounds or {}, loop_bound)
-    request = Request(cpu, model, function, isa, base, bounds, definition, Clock(ghz, watts), markers)
+    clock, profile = Clock(ghz, watts), Path(weights) if weights else None
+    request = Request(cpu, model, function, isa, base, bounds, definition, clock, markers, context, profile)
     return answer(source, request)[0]
 
 
@@ -99,7 +108,7 @@ def predict_loaded(code: "Program | Table", model: Model, request: Request) -> P
     if isinstance(code, Program):
         return predict_program(code, model, request)
     pricer = Pricer.of(model, request.definition)
-    result = _empty_result(code.name, pricer, request)
+    result = _empty_result(code.name, pricer.network, model, request)
     result.blocks = pricer(code.blocks(), [0] * len(code))
     request.clock.apply(result.blocks)
     return result
@@ -111,7 +120,13 @@ def load(source: Source, request: Request) -> tuple["Program | Table", Model]:
     chosen = find_model(cpu, folder, isa) if cpu is not None or folder is not None else None
     read_as, core = (chosen.card.isa, chosen.card.cpu) if chosen else (isa, None)
     code = read_source(source, request.function, read_as, request.base, request.markers, core)
+    if request.weights and (
+        isinstance(code, Excerpt) or not isinstance(code, Program) or not file_of(source, request)
+    ):
+        raise CyclecastError("--weights goes with the ELF file that was profiled, as a whole")
     if not isinstance(code, Program):
+        if request.context is not None:
+            raise CyclecastError("--context needs code with control flow, and a table's rows have none")
         isa = code.isa(isa)
         return code, fitting(chosen, isa) if chosen else default_model(isa)
     if request.definition != "unrolled":
@@ -121,11 +136,36 @@ def load(source: Source, request: Request) -> tuple["Program | Table", Model]:
     return code, fitting(chosen, code.isa) if chosen else default_model(code.isa, code.cpu)
 
 
+def file_of(source: Source, request: Request) -> Path | None:
+    """The file that debug information or a profile may speak of."""
+    return Path(source) if isinstance(source, str | os.PathLike) and request.base is None else None
+
+
 def predict_program(program: Program, model: Model, request: Request) -> Prediction:
-    pricer = Pricer.of(model, "unrolled")
-    result = _empty_result(program.name, pricer, request)
-    costs = _price_blocks(program, pricer)
-    totals = total_program(program, costs, price_steps(program, costs, model), request.bounds)
+    weights = None
+    if request.weights:
+        from cyclecast.prediction.weights import apply_weights, read_weights
+
+        weights = read_weights(request.weights, Path(program.name))
+    blocks = [block for function in program.functions for block in function.blocks]
+    if request.context is None:
+        pricer = Pricer.of(model, "unrolled")
+        result = _empty_result(program.name, pricer.network, model, request)
+        costs = pricer(readable_codes(program), [block.address for block in blocks])
+        _finish_blocks(program, costs, model)
+        steps = price_steps(program, costs, model)
+        if len(blocks) > 1 and has_path_network(model):
+            from cyclecast.prediction.along import along_likely_paths
+
+            steps = along_likely_paths(program, steps, model)
+    else:
+        from cyclecast.prediction.along import over_contexts
+
+        network, costs = over_contexts(program, model, request.context, request.bounds)
+        result = _empty_result(program.name, network, model, request)
+        _finish_blocks(program, costs, model)
+        steps = steps_as_given(costs)
+    totals = total_program(program, costs, steps, request.bounds)
     if program.selected is not None:  # the others are only there as callees
         totals = [(function, loops) for function, loops in totals if function.address in program.selected]
         shown = {address for function, _ in totals for address in function.blocks}
@@ -135,32 +175,25 @@ def predict_program(program: Program, model: Model, request: Request) -> Predict
     result.functions = [function for function, _ in totals]
     result.undecoded = [Undecoded(*hole) for hole in program.undecoded]
     request.clock.apply(chain(result.blocks, result.loops, result.functions))
+    if weights is not None:
+        apply_weights(result, weights)
     return result
 
 
-def _price_blocks(program: Program, pricer: Pricer) -> list[BlockCost]:
-    blocks = [(function.isa, block) for function in program.functions for block in function.blocks]
-    readable = [block for isa, block in blocks if isa == program.isa]
-    priced = iter(pricer([block.code for block in readable], [block.address for block in readable]))
-    costs = []
-    for isa, block in blocks:
-        if isa == program.isa:
-            costs.append(next(priced))
-        else:
-            reason = f"it is {isa} code, and the {pricer.card.cpu} model reads {program.isa}"
+def _finish_blocks(program: Program, costs: list[BlockCost], model: Model) -> None:
+    """Name the callees, and take back the figures of code that the model does not read."""
+    found = ((function.isa, block) for function in program.functions for block in function.blocks)
+    for index, (isa, block) in enumerate(found):
+        if isa != program.isa:
+            reason = f"it is {isa} code, and the {model.card.cpu} model reads {program.isa}"
             place = {"address": block.address, "hex": block.code.hex(), "instructions": block.instructions}
-            costs.append(BlockCost(**place, cycles=None, low=None, high=None, unpriced=reason))  # type: ignore[arg-type]
-        costs[-1].callee = block.callee
-    return costs
+            costs[index] = BlockCost(**place, cycles=None, low=None, high=None, unpriced=reason)  # type: ignore[arg-type]
+        costs[index].callee = block.callee
 
 
-def _empty_result(name: str, pricer: Pricer, request: Request) -> Prediction:
-    network, card, energy_source = pricer.network, pricer.card, request.clock.energy_source
-    if energy := pricer.predictors.get("energy"):
-        if energy_source:
-            raise CyclecastError(f"the {card.cpu} model predicts energy itself; leave out --watts")
-        energy_source = f"learned from {energy.network.label_source} labels"
-    loops = card.network(network.quantity, "loop")
+def _empty_result(name: str, network: Network, model: Model, request: Request) -> Prediction:
+    card, energy_source = model.card, request.clock.energy_source(model.card, network.definition)
+    loops = None if network.definition == IN_CONTEXT else card.network(network.quantity, "loop")
     errors = {group.lengths: group.error for group in network.held_out.by_length} if network.held_out else {}
     return Prediction(
         schema=SCHEMA,

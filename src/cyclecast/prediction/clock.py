@@ -3,9 +3,15 @@
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from cyclecast.errors import CyclecastError
+from cyclecast.labels.kinds import Definition
 from cyclecast.prediction.result import Cost
+from cyclecast.targets.card import Card
+
+if TYPE_CHECKING:
+    from cyclecast.profiling.result import Spent
 
 
 @dataclass(frozen=True)
@@ -19,15 +25,20 @@ class Clock:
         if self.watts and not self.ghz:
             raise CyclecastError("--watts needs --ghz, to turn cycles into time")
 
-    @property
-    def energy_source(self) -> str | None:
+    def energy_source(self, card: Card, definition: Definition) -> str | None:
+        """Where the figures for energy come from, if there are any."""
+        if learned := card.network("energy", definition):
+            if self.watts:
+                raise CyclecastError(f"the {card.cpu} model predicts energy itself; leave out --watts")
+            return f"learned from {learned.label_source} labels"
         return f"constant-power estimate, {self.watts:g} W at {self.ghz:g} GHz" if self.watts else None
 
-    def apply(self, costs: Iterable[Cost]) -> None:
+    def apply(self, costs: "Iterable[Cost | Spent]", cycles: str = "cycles") -> None:
+        """`cycles` names the field to go by."""
         if not self.ghz:
             return
         for cost in costs:
-            if cost.cycles is not None:
-                cost.nanoseconds = float(f"{cost.cycles / self.ghz:.6g}")
+            if (amount := getattr(cost, cycles)) is not None:
+                cost.nanoseconds = float(f"{amount / self.ghz:.6g}")
                 if self.watts:
-                    cost.energy_nj = float(f"{cost.cycles / self.ghz * self.watts:.6g}")
+                    cost.energy_nj = float(f"{amount / self.ghz * self.watts:.6g}")

@@ -2,10 +2,8 @@
 
 from collections.abc import Iterator
 from functools import lru_cache
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import msgspec
 import numpy as np
 
 from cyclecast.encode.encoding import Batch
@@ -16,7 +14,6 @@ from cyclecast.isa.joined import Joined, join, with_forwarding
 from cyclecast.isa.paths import BlockPaths
 from cyclecast.labels.kinds import IN_CONTEXT
 from cyclecast.prediction.predictor import Costs, Floats, Predictor
-from cyclecast.targets.card import Card
 from cyclecast.targets.folder import Model, open_model
 from cyclecast.targets.lookup import _USUAL, BUNDLED
 
@@ -98,14 +95,9 @@ def with_context(model: Model) -> Model:
     return model if model.card.network("cycles", IN_CONTEXT) else open_model(BUNDLED / _USUAL[model.card.isa])
 
 
+@lru_cache(maxsize=8)
 def context_predictor(model: Model) -> "PathPredictor | SequencePredictor":
     """Either is called with some paths, and the steps of them to price."""
-    return _loaded(model.folder, msgspec.json.encode(model.card))
-
-
-@lru_cache(maxsize=8)
-def _loaded(folder: Path, card: bytes) -> "PathPredictor | SequencePredictor":
-    model = Model(folder, msgspec.json.decode(card, type=Card))
     network = model.card.network("cycles", IN_CONTEXT)
     if network is None or network.architecture == PATH:
         return PathPredictor(model)  # which says what the model has instead

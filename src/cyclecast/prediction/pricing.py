@@ -48,24 +48,30 @@ class Pricer(NamedTuple):
 
     def __call__(self, codes: Sequence[bytes], addresses: Sequence[int]) -> list[BlockCost]:
         costs = {quantity: predictor(codes) for quantity, predictor in self.predictors.items()}
-        counts = next(iter(costs.values())).instructions.tolist()
-        blocks = [
-            BlockCost(address=address, hex=text, instructions=count, cycles=cycles, low=low, high=high)
-            for address, text, count, cycles, low, high in zip(
-                addresses,
-                map(bytes.hex, codes),
-                counts,
-                *_figures(costs.get("cycles"), len(codes)),
-                strict=True,
-            )
-        ]
-        if "energy" in costs:
-            for block, *figures in zip(blocks, *_figures(costs["energy"], len(codes)), strict=True):
-                block.energy_nj, block.energy_low, block.energy_high = figures
-        for cost in costs.values():
-            for index in {*cost.unpriced, *cost.unseen, *cost.raised}:
-                _flag(blocks[index], cost, index)
-        return blocks
+        return block_costs(costs, codes, addresses)
+
+
+def block_costs(
+    costs: dict[Quantity, Costs], codes: Sequence[bytes], addresses: Sequence[int]
+) -> list[BlockCost]:
+    counts = next(iter(costs.values())).instructions.tolist()
+    blocks = [
+        BlockCost(address=address, hex=text, instructions=count, cycles=cycles, low=low, high=high)
+        for address, text, count, cycles, low, high in zip(
+            addresses,
+            map(bytes.hex, codes),
+            counts,
+            *_figures(costs.get("cycles"), len(codes)),
+            strict=True,
+        )
+    ]
+    if "energy" in costs:
+        for block, *figures in zip(blocks, *_figures(costs["energy"], len(codes)), strict=True):
+            block.energy_nj, block.energy_low, block.energy_high = figures
+    for cost in costs.values():
+        for index in {*cost.unpriced, *cost.unseen, *cost.raised}:
+            _flag(blocks[index], cost, index)
+    return blocks
 
 
 def _figures(costs: Costs | None, count: int) -> list[Iterable[float | None]]:

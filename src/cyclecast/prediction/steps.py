@@ -1,13 +1,13 @@
 """What paths are added up from: each block with its branch taken or not, and whole loop iterations."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from cyclecast.flow.joining import joined_paths, plain_loops
 from cyclecast.flow.program import Program
 from cyclecast.isa import backend
-from cyclecast.labels.kinds import Quantity
+from cyclecast.labels.kinds import IN_CONTEXT, Quantity
 from cyclecast.prediction.pricing import Pricer
 from cyclecast.prediction.result import BlockCost, Cost
 from cyclecast.targets.folder import Model
@@ -33,6 +33,26 @@ class ProgramSteps(NamedTuple):
 def _amount(cost: Cost, quantity: Quantity) -> float:
     value = cost.cycles if quantity == "cycles" else cost.energy_nj
     return math.nan if value is None else value
+
+
+def readable_codes(program: Program) -> list[bytes]:
+    """Every function's blocks, in order. Those of another instruction set are left empty."""
+    return [
+        block.code if function.isa == program.isa else b""
+        for function in program.functions
+        for block in function.blocks
+    ]
+
+
+def has_path_network(model: Model) -> bool:
+    network = model.card.network("cycles", IN_CONTEXT)
+    return network is not None and network.architecture == "path"
+
+
+def steps_as_given(costs: Sequence[BlockCost], quantities: Iterable[Quantity] = ("cycles",)) -> ProgramSteps:
+    """For figures to which a branch adds nothing."""
+    amounts = {quantity: [_amount(cost, quantity) for cost in costs] for quantity in quantities}
+    return ProgramSteps({quantity: Steps(each, each, {}) for quantity, each in amounts.items()}, {}, False)
 
 
 def price_both_ways(
@@ -64,12 +84,7 @@ def price_steps(program: Program, costs: Sequence[BlockCost], model: Model) -> P
     """`costs` holds every function's blocks, in order, under the unrolled definition."""
     blocks = [block for function in program.functions for block in function.blocks]
     if len(blocks) == 1 and not program.functions[0].loops and not blocks[0].returns:
-        amounts = {
-            quantity: [_amount(costs[0], quantity)] for quantity in Pricer.of(model, "unrolled").predictors
-        }
-        return ProgramSteps(
-            {quantity: Steps(each, each, {}) for quantity, each in amounts.items()}, {}, False
-        )
+        return steps_as_given(costs, Pricer.of(model, "unrolled").predictors)
     looped = Pricer.of(model, "loop", "unrolled")
     has_loop_labels = looped.network.definition == "loop"
     plain = plain_loops(program)

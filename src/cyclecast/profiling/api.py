@@ -11,7 +11,7 @@ from cyclecast.labels.kinds import IN_CONTEXT
 from cyclecast.memory import collector_paused
 from cyclecast.prediction.api import Folder
 from cyclecast.prediction.clock import Clock
-from cyclecast.prediction.context import with_context
+from cyclecast.prediction.context import context_predictor, with_context
 from cyclecast.prediction.result import SCHEMA
 from cyclecast.profiling.costs import price_run
 from cyclecast.profiling.result import Profile
@@ -49,11 +49,8 @@ def profile(
     program, arguments = _parts(command)
     isa, clock = program.image.isa, Clock(ghz, watts)
     chosen = find_model(cpu, model, isa) if cpu or model else default_model(isa, program.image.cpu)
-    pacer, energy_source = with_context(chosen), clock.energy_source
-    if energy := chosen.card.network("energy", "unrolled"):
-        energy_source = f"learned from {energy.label_source} labels"
-    network = pacer.card.network("cycles", IN_CONTEXT)
-    assert network
+    energy_source, pacer = clock.energy_source(chosen.card, "unrolled"), with_context(chosen)
+    network = context_predictor(pacer).network
     setup = Setup(Machine.parse(network.config.get("machine")), sysroot=Path(sysroot) if sysroot else None)
     run = trace_run(program, arguments, setup)
     with collector_paused():
@@ -78,9 +75,7 @@ def profile(
         **whole,
         **lists._asdict(),
     )
-    for spent in chain([result], *lists):
-        if ghz:
-            spent.nanoseconds = spent.total_cycles / ghz
+    clock.apply(chain([result], *lists), "total_cycles")
     return result
 
 

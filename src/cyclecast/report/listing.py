@@ -32,8 +32,8 @@ def annotated_listing(result: Prediction) -> str:
             if address in loops:
                 lines.append(f"{gutter[2:]}+- {_loop(loops[address])}")
             lines += [gutter + line for line in _block(blocks[address], function.isa, width)]
-    explanation = [f"A block's figure is the {MEANINGS['unrolled']}."]
-    if result.loops:
+    explanation = [f"A block's figure is the {MEANINGS[result.definition]}."]
+    if result.loops and result.definition == "unrolled":
         explanation.append(f"A loop's is the {MEANINGS['loop']}.")
     if any(block.high for block in result.blocks):
         explanation.append("In brackets is a 90% interval.")

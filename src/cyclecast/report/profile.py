@@ -10,7 +10,7 @@ import msgspec
 from cyclecast.profiling.result import Profile, Spent
 from cyclecast.report.columns import columns
 from cyclecast.report.terminal import paragraphs, shortened
-from cyclecast.report.wording import figure
+from cyclecast.report.wording import figure, on_cpu
 from cyclecast.text import counted, listed
 
 if TYPE_CHECKING:
@@ -32,8 +32,7 @@ def headline(profile: Profile) -> str:
     trained = f"{profile.label_source} labels in context"
     if profile.borrowed_from:
         trained = f"{profile.label_source} labels of single blocks, with overlap and stalls as on {profile.borrowed_from}"
-    host = "this host" if profile.cpu == profile.host else f"not this host, which is {profile.host}"
-    line = f"CPU {profile.cpu} ({host}); model trained on {trained}"
+    line = f"{on_cpu(profile.cpu, profile.host)}; model trained on {trained}"
     return f"{line}; energy: {profile.energy_source}" if profile.energy_source else line
 
 

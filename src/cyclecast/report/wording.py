@@ -5,9 +5,12 @@ from cyclecast.prediction.result import Cost, PathCost, Prediction
 from cyclecast.text import counted, listed
 
 
+def on_cpu(cpu: str, host: str) -> str:
+    return f"CPU {cpu} ({'this host' if cpu == host else f'not this host, which is {host}'})"
+
+
 def headline(result: Prediction) -> str:
-    host = "this host" if result.cpu == result.host else f"not this host, which is {result.host}"
-    line = f"CPU {result.cpu} ({host}); model trained on {result.label_source} {result.definition} labels"
+    line = f"{on_cpu(result.cpu, result.host)}; model trained on {result.label_source} {result.definition} labels"
     if result.loop_label_source and result.definition != "loop":
         source = "" if result.loop_label_source == result.label_source else f"{result.loop_label_source} "
         line = f"{line.removesuffix(' labels')} and {source}loop labels"
