@@ -97,9 +97,8 @@ def accuracy(paths, model, runs):
             )
             for group in ("all", path.name.partition("_")[0], path.suffix):
                 errors[group].append(abs(error))
-    print(
-        f"\nMean error on {host_cpu().name}\n\n| Group | Functions | {' | '.join(METHODS)} |\n|---|--:|--:|--:|--:|"
-    )
+    print(f"\nMean error on {host_cpu().name}\n")
+    print(f"| Group | Functions | {' | '.join(METHODS)} |\n|---|--:|--:|--:|--:|")
     for group, rows in sorted(errors.items()):
         print(f"| {group} | {len(rows)} | {' | '.join(f'{e:.1%}' for e in np.mean(rows, 0))} |")
 

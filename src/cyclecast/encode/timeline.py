@@ -1,4 +1,4 @@
-"""When each instruction of a path enters the core, starts and retires, given what the path network says of it.
+"""When each instruction of a path enters the core, starts and retires, by the path network's numbers.
 
 Training and prediction share this. Every time is the smooth maximum of two earlier times plus learned delays,
 and is written to a tape, which the gradient walks backwards.

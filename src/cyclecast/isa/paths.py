@@ -41,6 +41,7 @@ class BlockPaths:
     block: Integers  # for each step, an index into `codes`
     starts: Integers  # path p holds steps starts[p] to starts[p + 1]
     events: Integers = field(default_factory=lambda: np.zeros((0, 4), np.int64))  # in the order of steps
+    is_traced: bool = True  # if not, it has no events, and only the code says what each load reads
     calls: NDArray[np.bool_] | None = None  # the blocks that jump away even where the next step follows them
 
     @classmethod

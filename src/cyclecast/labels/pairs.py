@@ -87,7 +87,7 @@ def judged_pairs(traces: Traces, most: int | None = None) -> Labelled:
     pairs, steps = pairs_of(traces, 0, 1, most), np.flatnonzero(~np.isnan(traces.cycles))
     steps = steps[np.argsort(_places(traces, steps), kind="stable")]
     places, wanted = _places(traces, steps), _places(traces, pairs.rows)
-    first, last = (np.searchsorted(places, wanted, side)[:, None] for side in ("left", "right"))  # type: ignore[call-overload]
+    first, last = (np.searchsorted(places, wanted, side)[:, None] for side in ("left", "right"))
     spread = np.random.default_rng(0).permutation(_PEERS) / _PEERS
     return replace(pairs, peers=steps[first + ((last - first) * spread).astype(np.int64)])
 

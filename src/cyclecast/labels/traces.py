@@ -117,9 +117,11 @@ def read_traces(
         builds[firsts],
         table.words("split")[firsts],
         table.isa(isa) or "x86-64",
-        *(table.only(name, given) for name, given in (("cpu", cpu), ("source", source))),
-        *(table.only(name) for name in ("method", "machine")),
-        name=table.name,
+        table.only("cpu", cpu),
+        table.only("source", source),
+        table.only("method"),
+        table.only("machine"),
+        table.name,
     )
 
 

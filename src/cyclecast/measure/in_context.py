@@ -56,8 +56,19 @@ def labelled(
     program, build = match.groups() if (match := _BUILD.fullmatch(name)) else (name, "")
     split = _SPLITS[int.from_bytes(sha256(os.fsencode(program)).digest()[:4]) % len(_SPLITS)]
     source = "simulated" if method == SIMULATED else "measured"
-    words = (np.full(len(paths), word) for word in (program, build, split))
-    return Traces(paths, cycles, *words, job.program.image.isa, cpu, source, method, machine and str(machine))
+    programs, builds, splits = (np.full(len(paths), word) for word in (program, build, split))
+    return Traces(
+        paths,
+        cycles,
+        programs,
+        builds,
+        splits,
+        job.program.image.isa,
+        cpu,
+        source,
+        method,
+        machine and str(machine),
+    )
 
 
 def on_host(job: Job) -> Job:

@@ -1,7 +1,7 @@
 """Learned bounds over a path: what each instruction uses and waits for, and what each event adds.
 
-The timeline in encode/timeline.py turns those numbers into cycles. Events act through a table of their own, so
-that what the training programs teach about a miss holds for every instruction.
+The timeline in encode/timeline.py turns those numbers into cycles. Events act through a table of their own,
+so that what the training programs teach about a miss holds for every instruction.
 """
 
 from typing import Annotated, ClassVar, Literal

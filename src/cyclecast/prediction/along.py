@@ -1,4 +1,4 @@
-"""Pricing a program's blocks in context without a trace: along its likely paths, or over its static contexts."""
+"""Pricing blocks in context without a trace: along likely paths, or over static contexts."""
 
 import math
 from collections.abc import Sequence
@@ -11,7 +11,7 @@ from cyclecast.flow.joining import is_taken
 from cyclecast.flow.program import Function, Loop, Program
 from cyclecast.isa.blocks import Integers, offsets
 from cyclecast.isa.paths import BlockPaths
-from cyclecast.prediction.context import PathPredictor, averaged, context_predictor
+from cyclecast.prediction.context import averaged, context_predictor
 from cyclecast.prediction.pricing import block_costs
 from cyclecast.prediction.result import BlockCost
 from cyclecast.prediction.steps import ProgramSteps, Steps, readable_codes
@@ -33,12 +33,13 @@ def _paths(program: Program, block: Sequence[int] | Integers, starts: Integers) 
         np.array([each.address for each in blocks], np.uint64).astype(np.int64),
         np.array(block, np.int64),
         starts,
+        is_traced=False,
         calls=np.array([each.callee is not None for each in blocks]),
     )
 
 
 def along_likely_paths(program: Program, before: ProgramSteps, model: Model) -> ProgramSteps:
-    """The steps with each block of a likely path priced after those before it, and a loop's in its steady state.
+    """Price each block of a likely path after those before it, and a loop's in its steady state.
 
     The block's other way out keeps its distance from that figure. A loop of one block stays as it is.
     """
@@ -71,7 +72,7 @@ def along_likely_paths(program: Program, before: ProgramSteps, model: Model) -> 
         return before
     alone, steps = before.quantities["cycles"], np.array(timed, np.int64)
     paths = _paths(program, block, offsets(np.array(lengths))).compacted()
-    cycles = context_predictor(model)(paths, steps.ravel(), is_traced=False).value.reshape(-1, 2).mean(1)
+    cycles = context_predictor(model)(paths, steps.ravel()).value.reshape(-1, 2).mean(1)
     chosen, ways = np.array(block)[steps[:, 1]], np.array([alone.falling, alone.taken])
     gain = np.nan_to_num(cycles - ways[np.array(jumps, np.int64), chosen])
     ways[:, chosen] = np.maximum(ways[:, chosen] + gain, 0)
@@ -103,11 +104,7 @@ def over_contexts(
     block = np.insert(found.block, found.starts[1:][goes_on], following[goes_on])
     paths = _paths(program, block, offsets(found.lengths + goes_on))
     steps = paths.last_steps - goes_on
-    costs = (
-        predictor(paths, steps, is_traced=False)
-        if isinstance(predictor, PathPredictor)
-        else predictor(paths, steps)
-    )
+    costs = predictor(paths, steps)
     addresses = [each.address for function in program.functions for each in function.blocks]
     blocks = block_costs({"cycles": averaged(costs, last, len(addresses))}, paths.codes, addresses)
     for index in np.flatnonzero(capped).tolist():
@@ -119,10 +116,11 @@ def _likely_successors(program: Program) -> Integers:
     """For each block: the next on a likely path, else the next in memory, else any; -1 for none."""
     found: list[int] = []
     for function in program.functions:
-        first, following = len(found), {}
+        first = len(found)
+        following: dict[int, int] = {}
         for path in (function.path, *([*loop.path, loop.header] for loop in function.loops)):
             following.update(pairwise(path))
         for index, block in enumerate(function.blocks):
             choices = following.get(index), index + 1, *block.successors
-            found.append(next((first + choice for choice in choices if choice in block.successors), -1))  # type: ignore[operator]
+            found.append(next((first + choice for choice in choices if choice in block.successors), -1))
     return np.array(found, np.int64)

@@ -34,15 +34,13 @@ class PathPredictor(Predictor):
     def __init__(self, model: Model) -> None:
         super().__init__(model, "cycles", IN_CONTEXT)
 
-    def __call__(self, paths: BlockPaths, steps: Integers, is_traced: bool = True) -> Costs:  # type: ignore[override]
-        """One entry for each of these steps. Paths that were not traced get their forwarding from the code."""
+    def __call__(self, paths: BlockPaths, steps: Integers) -> Costs:  # type: ignore[override]
+        """One entry for each of these steps."""
         blocks = decode_blocks(paths.codes, self.card.isa, with_branch=True)
-        parts = [joined.by_step(cycles) for joined, cycles in self.walk(paths, blocks, is_traced)]
+        parts = [joined.by_step(cycles) for joined, cycles in self.walk(paths, blocks)]
         return flagged(self, blocks, paths.block[steps], np.concatenate([np.zeros(0), *parts])[steps])
 
-    def walk(
-        self, paths: BlockPaths, blocks: Blocks, is_traced: bool = True
-    ) -> Iterator[tuple[Joined, Floats]]:
+    def walk(self, paths: BlockPaths, blocks: Blocks) -> Iterator[tuple[Joined, Floats]]:
         """Some of the paths at a time, in order, with the cycles of each instruction that they execute."""
         filled = offsets(blocks.lengths[paths.block])[paths.starts[:-1]] // _CHUNK_INSTRUCTIONS
         for chosen in (
@@ -52,13 +50,13 @@ class PathPredictor(Predictor):
             if not len(joined.rows):
                 yield joined, np.zeros(0)
                 continue
-            batch = encode_paths(joined if is_traced else with_forwarding(joined), self._vocabulary)
+            batch = encode_paths(joined if paths.is_traced else with_forwarding(joined), self._vocabulary)
             rates = self._graphs[0](batch)
             yield joined, timeline(batch, rates["use"], rates["delay"], self.network.config).cycles
 
 
 def flagged(predictor: Predictor, blocks: Blocks, chosen: Integers, cycles: Floats) -> Costs:
-    """These figures for these blocks, with the intervals and flags that the predictor's network gives them."""
+    """These figures for these blocks, with the intervals and flags of the predictor's network."""
     low, high = np.full((2, len(chosen)), np.nan)
     value = np.maximum(cycles, 1e-4)
     costs = Costs(value, low, high, np.ones(len(chosen)), blocks.counts[chosen], blocks.lengths[chosen])

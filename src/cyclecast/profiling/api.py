@@ -28,7 +28,7 @@ Command = Sequence[str | os.PathLike[str]]
 def _parts(command: Command) -> tuple[Executable, list[str]]:
     if isinstance(command, str | bytes | os.PathLike) or not command:
         raise CyclecastError("a command is a list: the program, then its arguments")
-    name, *arguments = map(os.fspath, command)
+    name, *arguments = (os.fspath(word) for word in command)
     return find_executable(name), arguments
 
 

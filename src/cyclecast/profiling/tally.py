@@ -81,7 +81,7 @@ class Tally:
             rows = np.flatnonzero(self._run.file[self._block] == index)
             self._add_file(lists, index, rows[np.argsort(self._address[rows], kind="stable")])
         for spent in lists:
-            spent.sort(key=lambda each: -each.total_cycles)  # type: ignore[attr-defined]
+            spent.sort(key=lambda each: -each.total_cycles)
         return lists
 
     def _add_file(self, lists: Lists, index: int, rows: Integers) -> None:

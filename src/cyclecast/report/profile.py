@@ -31,7 +31,8 @@ _ALSO_CALLED = {"name": "function", "header": "address", "calls": "count", "iter
 def headline(profile: Profile) -> str:
     trained = f"{profile.label_source} labels in context"
     if profile.borrowed_from:
-        trained = f"{profile.label_source} labels of single blocks, with overlap and stalls as on {profile.borrowed_from}"
+        trained = f"{profile.label_source} labels of single blocks"
+        trained += f", with overlap and stalls as on {profile.borrowed_from}"
     line = f"{on_cpu(profile.cpu, profile.host)}; model trained on {trained}"
     return f"{line}; energy: {profile.energy_source}" if profile.energy_source else line
 
@@ -50,9 +51,7 @@ def gaps(profile: Profile) -> list[str]:
             profile.total_cycles, 1
         )
         forms = listed([repr(form) for form in profile.unseen], 3)
-        lines.append(
-            f"{share:.1%} of the cycles are in blocks with instructions never seen in training: {forms}."
-        )
+        lines.append(f"{share:.1%} of the cycles are in blocks with forms never seen in training: {forms}.")
     if profile.children:
         lines.append(f"Left out: the processes that it started, {profile.children:,} in all.")
     if profile.threads > 1:
@@ -130,7 +129,7 @@ def summary(profile: Profile, top: int) -> str:
     ]
     body += _section("Source lines", ["line", "function"], "<<", rows, len(profile.lines))
     meaning = [
-        "Figures are predicted for user mode, without callees. Counts of instructions are exact; mispredictions "
+        "Figures are predicted for user mode, without callees. Instruction counts are exact; mispredictions "
         "and misses come from a model of the core, and 'stalled' is the share of the cycles that they cost."
     ]
     if profile.label_source == "simulated":

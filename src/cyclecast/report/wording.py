@@ -10,7 +10,8 @@ def on_cpu(cpu: str, host: str) -> str:
 
 
 def headline(result: Prediction) -> str:
-    line = f"{on_cpu(result.cpu, result.host)}; model trained on {result.label_source} {result.definition} labels"
+    trained = f"{result.label_source} {result.definition}"
+    line = f"{on_cpu(result.cpu, result.host)}; model trained on {trained} labels"
     if result.loop_label_source and result.definition != "loop":
         source = "" if result.loop_label_source == result.label_source else f"{result.loop_label_source} "
         line = f"{line.removesuffix(' labels')} and {source}loop labels"

@@ -136,7 +136,8 @@ class Emulation:
             raise CyclecastError(f"the emulator could not start {name}")
         if status == -signal.SIGILL:
             raise CyclecastError(
-                f"{name} ran an instruction that is illegal or that the emulator lacks, {self._last_place()}; "
+                f"{name} ran an instruction that is illegal or that the emulator lacks, "
+                + f"{self._last_place()}; "
                 + backend(self.program.image.isa, "emulation").LACKS
             )
         if status < 0:

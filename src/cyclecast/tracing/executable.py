@@ -44,7 +44,7 @@ class Executable(NamedTuple):
         return next((name.rstrip(b"\0").decode(errors="replace") for name in named), None)
 
     def runnable(self, scratch: Path) -> Path:
-        """Its own path, or a copy at `scratch` with stand-ins for the instructions that the emulator lacks."""
+        """Its own path, or a copy at `scratch` with stand-ins for instructions that the emulator lacks."""
         isa = self.image.isa
         stand_ins = backend(isa, "emulation").STAND_INS
         if not (

@@ -66,7 +66,8 @@ def stream_blocks(program: Executable, arguments: Sequence[str], setup: Setup) -
 
 def _locate(emulation: Emulation, blocks: NDArray[np.void]) -> tuple[list[Executable], Integers, Integers]:
     """The files, and each block's file and address."""
-    files, file, addresses = [], np.full(len(blocks), -1), blocks["address"].copy()
+    files: list[Executable] = []
+    file, addresses = np.full(len(blocks), -1), blocks["address"].copy()
     names, name = np.unique([*emulation.shared.paths(), b""], return_inverse=True)
     for index, path in enumerate(names.tolist()):
         is_here = name[blocks["mapping"]] == index
@@ -116,6 +117,7 @@ def _run(emulation: Emulation, windows: list[Window]) -> Run:
         np.add.at(sums, owners, amounts)
         return sums
 
+    last = piece[piece_starts[1:] - 1]
     return Run(
         program,
         BlockPaths(
@@ -133,10 +135,9 @@ def _run(emulation: Emulation, windows: list[Window]) -> Run:
         np.array(homes),
         instructions,
         total(piece, np.repeat(blocks["count"], counts)),
-        *(
-            total(piece[piece_starts[1:] - 1], blocks[name])
-            for name in ("mispredictions", "misses", "far_misses")
-        ),
+        total(last, blocks["mispredictions"]),
+        total(last, blocks["misses"]),
+        total(last, blocks["far_misses"]),
         status=emulation.process.returncode or 0,
         threads=shared["threads"],
         children=shared["children"],

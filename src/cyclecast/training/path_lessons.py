@@ -38,7 +38,8 @@ class Lesson(NamedTuple):
         got = np.bincount(self.sums, cycles[self.steps], len(self.wanted)).clip(0) + self.slack
         error = np.log(got / (self.wanted + self.slack))
         slope = self.weight * np.clip(error / 0.02, -1, 1) / got
-        return float(self.weight @ np.abs(error)), np.bincount(self.steps, slope[self.sums], len(cycles))
+        gradient = np.bincount(self.steps, slope[self.sums], len(cycles))
+        return float(self.weight @ np.abs(error)), gradient.astype(np.float64)
 
 
 def trace_lessons(traces: Traces, vocabulary: Vocabulary) -> Iterator[Lesson]:
