@@ -5,8 +5,6 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, TextIO
 
-import msgspec
-
 from cyclecast.cli.options import (
     given,
     positive_number,
@@ -26,6 +24,7 @@ from cyclecast.prediction.result import Prediction
 from cyclecast.progress import note
 from cyclecast.report import terminal
 from cyclecast.report.listing import annotated_listing
+from cyclecast.report.streaming import write_json
 from cyclecast.report.wording import gaps, headline
 from cyclecast.text import separate_names
 
@@ -105,7 +104,7 @@ def _write(result: Prediction, code: "Program | Table", arguments: argparse.Name
     table = None if isinstance(code, Program) else code
     top = arguments.top or len(result.blocks)
     if arguments.json:
-        print(msgspec.json.encode(result).decode(), file=file)
+        write_json(result, file)
     elif arguments.csv:
         from cyclecast.labels.table import write_csv
         from cyclecast.report.tabular import program_table, rows_with_predictions
