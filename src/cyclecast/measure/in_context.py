@@ -67,7 +67,7 @@ def labelled(
         cpu,
         source,
         method,
-        machine and str(machine),
+        str(machine) if machine else None,
     )
 
 

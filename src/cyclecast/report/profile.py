@@ -56,7 +56,7 @@ def gaps(profile: Profile) -> list[str]:
         lines.append(f"Left out: the processes that it started, {profile.children:,} in all.")
     if profile.threads > 1:
         lines.append(
-            f"The cycles of {profile.threads} threads are added up, each as if it had a core and caches to itself."
+            f"The cycles of {profile.threads} threads are added up, each as if it had a core to itself."
         )
     return lines
 

@@ -229,6 +229,7 @@ def test_energy_is_called_modelled_and_its_costs_unchecked(tmp_path, capsys):
 )
 def test_the_command_refuses_in_one_line(tmp_path, capsys, monkeypatch, options, problem):
     monkeypatch.setenv("PATH", "")
+    monkeypatch.setattr("cyclecast.measure.simulation.pipeline._ANSWERS", {})
     assert simulate(tmp_path, [bytes.fromhex("0130")], *options) == 2
     (line,) = capsys.readouterr().err.splitlines()
     assert problem in line and not (tmp_path / "out.csv").exists()
