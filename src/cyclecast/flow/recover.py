@@ -37,6 +37,13 @@ def recover_program(image: Image, function: str | None = None) -> Program:
     return Program(image.name, image.isa, functions, _undecoded(tracer, traced), image.cpu, selected)
 
 
+def recover_around(image: Image, addresses: list[int]) -> list[Function]:
+    """Only the functions that hold these addresses."""
+    tracer = Tracer(image)
+    callees = Callees(tracer)
+    return _recover(tracer, callees, _holding(tracer, callees, addresses))[0]
+
+
 def _recover(tracer: Tracer, callees: Callees, spans: list[Span]) -> tuple[list[Function], list[Span]]:
     """The functions that start in `spans`, and all the spans that they take up."""
     parts: dict[Span, list[Span]] = {}
@@ -84,11 +91,15 @@ def _keep_known_callees(functions: list[Function]) -> None:
 
 def _selected(tracer: Tracer, callees: Callees, wanted: str) -> list[Span]:
     addresses = matching_addresses(tracer.image, tracer.spans, callees, wanted)
+    if not (spans := _holding(tracer, callees, addresses)):
+        raise CyclecastError(f"{tracer.image.name} has no function at {addresses[0]:#x}")
+    return spans
+
+
+def _holding(tracer: Tracer, callees: Callees, addresses: list[int]) -> list[Span]:
     if any(tracer.image.code_at(address) and not tracer.spans.at(address) for address in addresses):
         add_gap_functions(tracer)
-    spans = {owner_of(tracer, callees, span) for span in map(tracer.spans.at, addresses) if span}
-    if not spans:
-        raise CyclecastError(f"{tracer.image.name} has no function at {addresses[0]:#x}")
+    spans = {owner_of(tracer, callees, span) for span in set(map(tracer.spans.at, addresses)) if span}
     return sorted(spans, key=lambda span: span.start)
 
 

@@ -15,7 +15,7 @@ from cyclecast.encode.context import CONTEXT_WORDS
 from cyclecast.encode.graph import EDGE_WORDS, IS_DOUBTFUL, IS_TRACKED
 from cyclecast.encode.recurrence import TIMINGS, WAIT
 from cyclecast.isa.edges import EDGE_KINDS
-from cyclecast.models.layers import Linear
+from cyclecast.models.layers import Linear, embed, new_table, positive
 
 _NEVER = -1000.0  # a latency that takes an edge out of every cycle
 
@@ -48,33 +48,21 @@ def _sum_into(rows: Tensor, index: Tensor, values: Tensor) -> Tensor:
     return values.new_zeros(rows.shape[0], width).index_add_(0, index, values)
 
 
-def _embed(table: nn.Embedding, words: Tensor) -> Tensor:
-    if torch.jit.is_tracing():
-        return table(words).sum(1)
-    return F.embedding_bag(words, table.weight, mode="sum")
-
-
-def _table(rows: int, width: int, scale: float) -> nn.Embedding:
-    table = nn.Embedding(rows, width)
-    nn.init.normal_(table.weight, std=scale)
-    return table
-
-
 class InstructionEmbedding(nn.Module):
     def __init__(self, width: int, words: int) -> None:
         super().__init__()
-        self.words, self.context = _table(words, width, 0.1), _table(CONTEXT_WORDS, width, 0.03)
+        self.words, self.context = new_table(words, width, 0.1), new_table(CONTEXT_WORDS, width, 0.03)
         nn.init.zeros_(self.words.weight[0])  # an unknown trait adds nothing to the known ones
 
     def forward(self, traits: Tensor, context: Tensor) -> Tensor:
-        return _embed(self.words, traits) + _embed(self.context, context)
+        return embed(self.words, traits) + embed(self.context, context)
 
 
 class EdgeState(nn.Module):
     def __init__(self, width: int, size: int) -> None:
         super().__init__()
         self.producer, self.consumer = Linear(width, size), Linear(width, size, bias=False)
-        self.kind, self.word = _table(EDGE_KINDS, size, 0.3), _table(EDGE_WORDS, size, 0.02)
+        self.kind, self.word = new_table(EDGE_KINDS, size, 0.3), new_table(EDGE_WORDS, size, 0.02)
 
     def forward(self, state: Tensor, producer: Tensor, consumer: Tensor, word: Tensor) -> Tensor:
         edge = self.word.weight + self.kind.weight.repeat_interleave(EDGE_WORDS // EDGE_KINDS, 0)
@@ -156,21 +144,14 @@ class Rates(nn.Module):
             state = layer(state, owner, previous, lengths, edges)
         # The heads stay in single precision: bfloat16 cannot tell a latency of 1 from 1.004.
         with torch.autocast(state.device.type, enabled=False):
-            use = _positive(self.use(state))
+            use = positive(self.use(state))
             raw = self.latency(self.edge(state, *edges))[:, 0]
         pressure = _sum_into(lengths, owner, use)  # (blocks, resources)
         # A doubtful edge may turn out so negative that no cycle through it counts.
         latency = (
-            torch.where(self.is_doubtful[edge_kind], 8 * raw + 1, _positive(raw + 0.5))
-            + self.floor[edge_kind]
+            torch.where(self.is_doubtful[edge_kind], 8 * raw + 1, positive(raw + 0.5)) + self.floor[edge_kind]
         )
         return pressure, pressure.amax(1), latency, self.summary(state), use
-
-
-def _positive(raw: Tensor) -> Tensor:
-    """Like softplus near zero, but quadratic above it: a divide costs a hundred times what a move does."""
-    soft = F.softplus(raw)
-    return soft + 0.25 * soft * soft
 
 
 class Combination(nn.Module):

@@ -18,6 +18,24 @@ _ROW_MULTIPLE = 128
 _LARGEST_LOGARITHM = 15.0
 
 
+def embed(table: nn.Embedding, words: Tensor) -> Tensor:
+    if torch.jit.is_tracing():
+        return table(words).sum(1)
+    return F.embedding_bag(words, table.weight, mode="sum")
+
+
+def new_table(rows: int, width: int, scale: float) -> nn.Embedding:
+    table = nn.Embedding(rows, width)
+    nn.init.normal_(table.weight, std=scale)
+    return table
+
+
+def positive(raw: Tensor) -> Tensor:
+    """Like softplus near zero, but quadratic above it: a divide costs a hundred times what a move does."""
+    soft = F.softplus(raw)
+    return soft + 0.25 * soft * soft
+
+
 class Linear(nn.Linear):
     """Trains four times faster in bfloat16 on a CPU, where every new shape has a kernel compiled for it."""
 

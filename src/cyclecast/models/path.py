@@ -23,10 +23,7 @@ from cyclecast.encode.timeline import (
 )
 from cyclecast.isa import paths as events
 from cyclecast.isa.instruction import Read, Write
-from cyclecast.models.bounds import Size
-from cyclecast.models.bounds import _embed as embed
-from cyclecast.models.bounds import _positive as positive
-from cyclecast.models.bounds import _table as new_table
+from cyclecast.models.layers import Size, embed, new_table, positive
 
 
 class Config(Struct, frozen=True):

@@ -14,13 +14,13 @@ from cyclecast.isa.joined import Joined, join, with_forwarding
 from cyclecast.isa.paths import BlockPaths
 from cyclecast.labels.kinds import IN_CONTEXT
 from cyclecast.prediction.predictor import Costs, Floats, Predictor
-from cyclecast.targets.folder import Model, open_model
-from cyclecast.targets.lookup import _USUAL, BUNDLED
+from cyclecast.targets.folder import Model
 
 if TYPE_CHECKING:
     from cyclecast.prediction.sequences import SequencePredictor
 
 PATH = "path"  # the architecture
+_LEAST_CYCLES = 1e-4  # a block may retire in the cycle of the one before
 _CHUNK_INSTRUCTIONS = 150_000
 
 
@@ -57,18 +57,10 @@ class PathPredictor(Predictor):
 
 def flagged(predictor: Predictor, blocks: Blocks, chosen: Integers, cycles: Floats) -> Costs:
     """These figures for these blocks, with the intervals and flags of the predictor's network."""
-    low, high = np.full((2, len(chosen)), np.nan)
-    value = np.maximum(cycles, 1e-4)
-    costs = Costs(value, low, high, np.ones(len(chosen)), blocks.counts[chosen], blocks.lengths[chosen])
-    refusals = predictor._refusals(blocks)
-    is_unseen = [not (i.is_branch or i.form in predictor._forms) for i in blocks.instructions]
-    unseen = blocks.holding(is_unseen)
-    for entry in np.flatnonzero(np.isin(chosen, [*refusals, *unseen])).tolist():
-        if (block := int(chosen[entry])) in refusals:
-            costs.unpriced[entry], value[entry], costs.doubt[entry] = refusals[block], np.nan, np.nan
-        else:
-            costs.unseen[entry] = list(dict.fromkeys(instruction.form for instruction in unseen[block]))
-    predictor._finish(costs)
+    costs = predictor.blank(blocks, chosen)
+    costs.value[:], costs.doubt[:] = np.maximum(cycles, _LEAST_CYCLES), 1
+    costs.value[list(costs.unpriced)] = costs.doubt[list(costs.unpriced)] = np.nan
+    predictor.finish(costs)
     return costs
 
 
@@ -86,11 +78,6 @@ def averaged(costs: Costs, owner: Integers, count: int) -> Costs:
     return Costs(
         value, low, high, doubt, instructions, lengths, unpriced, unseen, {owners[e] for e in costs.raised}
     )
-
-
-def with_context(model: Model) -> Model:
-    """The model, or if it has no network in context, the usual one for its instruction set."""
-    return model if model.card.network("cycles", IN_CONTEXT) else open_model(BUNDLED / _USUAL[model.card.isa])
 
 
 @lru_cache(maxsize=8)

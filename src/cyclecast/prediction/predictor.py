@@ -106,12 +106,28 @@ class Predictor:
 
             run_overlapped(jobs)
         twins.fill(costs)
-        self._finish(costs)
+        self.finish(costs)
         return costs
 
     def has_seen(self, code: bytes) -> bool:
         """Whether training held every instruction form of this code."""
         return all(i.form in self._forms for i in decode_blocks([code], self.card.isa).instructions)
+
+    def blank(self, blocks: Blocks, chosen: Integers) -> Costs:
+        """An entry for each of these blocks, with its flags but no figures yet."""
+        value, low, high, doubt = np.full((4, len(chosen)), np.nan)
+        costs = Costs(value, low, high, doubt, blocks.counts[chosen], blocks.lengths[chosen])
+        refusals, unseen = self._refusals(blocks), self._unseen_forms(blocks)
+        for entry in np.flatnonzero(np.isin(chosen, [*refusals, *unseen])).tolist():
+            if (block := int(chosen[entry])) in refusals:
+                costs.unpriced[entry] = refusals[block]
+            else:
+                costs.unseen[entry] = unseen[block]
+        return costs
+
+    def _unseen_forms(self, blocks: Blocks) -> dict[int, list[str]]:
+        found = blocks.holding(self._is_unseen(blocks.instructions))
+        return {block: list(dict.fromkeys(i.form for i in unseen)) for block, unseen in found.items()}
 
     def _jobs(
         self, codes: Sequence[bytes], chunk: slice, costs: Costs, twins: _Twins
@@ -124,9 +140,9 @@ class Predictor:
         costs.value[chunk] = 0  # which a block that is only a branch keeps
         for block, reason in unpriced.items():
             costs.unpriced[first + block], costs.value[first + block], lengths[block] = reason, np.nan, 0
-        for block, unseen in blocks.holding(self._is_unseen(blocks.instructions)).items():
+        for block, forms in self._unseen_forms(blocks).items():
             if block not in unpriced:
-                costs.unseen[first + block] = list(dict.fromkeys(i.form for i in unseen))
+                costs.unseen[first + block] = forms
         wanted = lengths.nonzero()[0]
         if len(wanted):
             encoded = self._encoding(blocks, self._vocabulary)
@@ -151,7 +167,8 @@ class Predictor:
         costs.value[places] = outputs["value"] * self.network.scale
         costs.doubt[places] = outputs.get("doubt", 1.0)
 
-    def _finish(self, costs: Costs) -> None:
+    def finish(self, costs: Costs) -> None:
+        """Add the intervals."""
         value, doubt = costs.value, np.fmax(costs.doubt, 0)  # it is NaN where the network did not run
         is_raised = (doubt == costs.doubt) > (value > 0)
         if np.count_nonzero(is_raised):

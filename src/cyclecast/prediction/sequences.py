@@ -43,24 +43,15 @@ class SequencePredictor(Predictor):
     def _price(self, paths: BlockPaths, steps: Integers) -> Costs:
         network = self.network
         windows = windows_of(paths, steps, network.config, self.card.isa)
-        blocks, targets = windows.blocks, windows.targets
-        value, low, high, doubt = np.full((4, len(steps)), np.nan)
-        costs = Costs(value, low, high, doubt, blocks.counts[targets], blocks.lengths[targets])
+        costs = self.blank(windows.blocks, windows.targets)
         if not len(steps):
             return costs
         encoded, fits = encode_windows(network.encoding, windows, self._vocabulary, network.config)
-        refusals = self._refusals(blocks)
-        unseen = blocks.holding([instruction.form not in self._forms for instruction in blocks.instructions])
-        for window, block in enumerate(targets.tolist()):
-            if block in refusals:
-                costs.unpriced[window] = refusals[block]
-            elif not fits[window]:
-                costs.unpriced[window] = f"it has more tokens than a {network.architecture} model reads"
-            elif block in unseen:
-                costs.unseen[window] = list(dict.fromkeys(instruction.form for instruction in unseen[block]))
+        for window in np.flatnonzero(~fits).tolist():
+            costs.unpriced.setdefault(window, f"it has more tokens than a {network.architecture} model reads")
         is_priced = ~np.isin(np.arange(len(steps)), list(costs.unpriced))
-        value[is_priced] = 0  # which a block of no bytes keeps
+        costs.value[is_priced] = 0  # which a block of no bytes keeps
         for chosen in cut_batches(encoded, np.flatnonzero(is_priced & (costs.lengths > 0)), _BATCH_SIZE):
             self._run(encoded.batch(chosen), chosen, costs)
-        self._finish(costs)
+        self.finish(costs)
         return costs

@@ -11,12 +11,12 @@ from cyclecast.labels.kinds import IN_CONTEXT
 from cyclecast.memory import collector_paused
 from cyclecast.prediction.api import Folder
 from cyclecast.prediction.clock import Clock
-from cyclecast.prediction.context import context_predictor, with_context
+from cyclecast.prediction.context import context_predictor
 from cyclecast.prediction.result import SCHEMA
 from cyclecast.profiling.costs import price_run
 from cyclecast.profiling.result import Profile
 from cyclecast.profiling.tally import Tally
-from cyclecast.targets.lookup import default_model, find_model
+from cyclecast.targets.lookup import default_model, find_model, with_context
 from cyclecast.tracing.emulator import Setup
 from cyclecast.tracing.executable import Executable, find_executable
 from cyclecast.tracing.machine import Machine

@@ -56,13 +56,12 @@ def price_run(run: Run, warm_up: int, model: Model, pacer: Model) -> RunCosts:
             cycles, ideal = cycles + ideal * (scale - 1), ideal * scale
 
     by_block = flagged(
-        Pricer.of(model, "unrolled").predictors["cycles"] if is_borrowed else predictor,
-        blocks,
-        np.arange(len(blocks)),
-        sum_runs(np.nan_to_num(cycles), blocks.starts),
+        predictor, blocks, np.arange(len(blocks)), sum_runs(np.nan_to_num(cycles), blocks.starts)
     )
     if is_borrowed:
         by_block.low[:] = by_block.high[:] = np.nan
+        own_flags = Pricer.of(model, "unrolled").predictors["cycles"](paths.codes)
+        by_block = replace(by_block, unpriced=by_block.unpriced | own_flags.unpriced, unseen=own_flags.unseen)
     for block in np.flatnonzero(blocks.lengths != run.instructions).tolist():
         by_block.unpriced.setdefault(block, f"it is not {blocks.isa} code")
     by_block.value[list(by_block.unpriced)] = np.nan

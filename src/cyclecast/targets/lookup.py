@@ -7,6 +7,7 @@ from pathlib import Path
 from cyclecast.errors import CyclecastError
 from cyclecast.host import host_cpu
 from cyclecast.isa import AARCH64, THUMB, X86_64
+from cyclecast.labels.kinds import IN_CONTEXT
 from cyclecast.targets.folder import CARD, Model, open_model
 
 BUNDLED = Path(__file__).with_name("bundled")
@@ -54,6 +55,15 @@ def default_model(isa: str | None, built_for: str | None = None) -> Model:
     if folder := default_folder(isa, built_for):
         return fitting(open_model(folder), isa)
     raise CyclecastError(f"no installed model reads {isa} code; train one and give it with --model")
+
+
+def with_context(model: Model) -> Model:
+    """The model, or if it has no network in context, the bundled one that is usual for its instruction set."""
+    if model.card.network("cycles", IN_CONTEXT):
+        return model
+    if model.card.isa not in _USUAL:
+        raise CyclecastError(f"no model prices {model.card.isa} code in context")
+    return open_model(BUNDLED / _USUAL[model.card.isa])
 
 
 def find_model(
