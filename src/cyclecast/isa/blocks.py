@@ -1,6 +1,6 @@
 """Many blocks, decoded into arrays."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import starmap
@@ -73,7 +73,7 @@ class Blocks:
     starts: Integers  # block b holds instructions starts[b] to starts[b + 1]
     counts: Integers  # instructions in each block, the final branch included
     faults: dict[int, str]  # block: why its bytes are not one block
-    undecoded: Collection[int]  # the blocks whose fault is that they do not decode
+    undecoded: dict[int, int]  # the blocks whose fault is that they do not decode, and the offset
 
     def __len__(self) -> int:
         return len(self.counts)

@@ -43,7 +43,7 @@ class Joined(NamedTuple):
         }
         end = (blocks.end + np.repeat(self.paths.addresses, blocks.lengths))[rows]
         return replace(
-            blocks, **columns, end=end, starts=starts, counts=np.diff(starts), faults={}, undecoded=()
+            blocks, **columns, end=end, starts=starts, counts=np.diff(starts), faults={}, undecoded={}
         )
 
 

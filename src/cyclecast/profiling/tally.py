@@ -1,7 +1,8 @@
 """Adding a run's instructions up by block, loop, function and source line."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import islice
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,6 +18,7 @@ from cyclecast.profiling.result import BlockSpent, FunctionSpent, LineSpent, Loo
 from cyclecast.tracing.run import Run
 
 NO_FILE, NO_FUNCTION = "(no file)", "(no function)"
+_LEAST_LIBRARY_SHARE = 0.01
 _COUNTS = "executed", "mispredictions", "misses", "far_misses"
 
 
@@ -59,6 +61,7 @@ class Tally:
         if costs.energy is not None:
             columns["energy_nj"] = counts * by_row(costs.energy)
         self._names, self._amounts = list(columns), np.column_stack(list(columns.values()))
+        self._total = float(columns["total_cycles"].sum())
         self._is_flagged = np.isin(self._block, [*self._costs.unpriced, *self._costs.unseen])
 
     def spent(self, rows: Integers | slice = slice(None)) -> dict[str, Any]:
@@ -109,16 +112,21 @@ class Tally:
             )
         for at in np.flatnonzero(self._starts[self._block[rows]] == rows).tolist():
             lists.blocks.append(self._block_spent(path, int(self._block[rows[at]]), names[at]))
+        if file:
+            # Reading a library's debug information would take longer than the run, so idle ones are passed over.
+            least = 0 if file is self._run.program else _LEAST_LIBRARY_SHARE * self._total
+            busy = {f.name for f in lists.functions if f.file == path and f.total_cycles >= least}
+            is_busy = np.array([name in busy for name in names], bool)
+            lists.lines.extend(self._lines(file.path, rows[is_busy], names[is_busy]))
+
+    def _lines(self, path: Path, rows: Integers, functions: Iterable[str]) -> Iterator[LineSpent]:
         by_line: dict[tuple[SourceLine, str], list[int]] = {}
-        for row, line, name in zip(
-            rows.tolist(), source_lines(file.path, addresses.tolist()) if file else (), names, strict=False
-        ):
+        lines = source_lines(path, self._address[rows].tolist()) if len(rows) else []
+        for row, line, function in zip(rows.tolist(), lines, functions, strict=True):
             if line:
-                by_line.setdefault((line, name), []).append(row)
-        for (line, name), own_rows in by_line.items():
-            lists.lines.append(
-                LineSpent(source=line.file, line=line.line, function=name, **self.spent(np.array(own_rows)))
-            )
+                by_line.setdefault((line, function), []).append(row)
+        for (line, function), own in by_line.items():
+            yield LineSpent(source=line.file, line=line.line, function=function, **self.spent(np.array(own)))
 
     def _runs(self, rows: Integers, address: int) -> int:
         return int(self._run.counts[self._block[rows[self._address[rows] == address]]].sum())

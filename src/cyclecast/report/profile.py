@@ -43,7 +43,7 @@ def gaps(profile: Profile) -> list[str]:
     if profile.unpriced:
         share = profile.unpriced_instructions / profile.executed
         lines.append(
-            f"Left out: {counted(profile.unpriced_instructions, 'executed instruction')} ({share:.1%}) "
+            f"Left out: {counted(profile.unpriced_instructions, 'executed instruction')} ({_percent(share)}) "
             f"in unpriced blocks, the first because {profile.unpriced}."
         )
     if profile.unseen:
@@ -51,7 +51,9 @@ def gaps(profile: Profile) -> list[str]:
             profile.total_cycles, 1
         )
         forms = listed([repr(form) for form in profile.unseen], 3)
-        lines.append(f"{share:.1%} of the cycles are in blocks with forms never seen in training: {forms}.")
+        lines.append(
+            f"{_percent(share)} of the cycles are in blocks with forms never seen in training: {forms}."
+        )
     if profile.children:
         lines.append(f"Left out: the processes that it started, {profile.children:,} in all.")
     if profile.threads > 1:
@@ -59,6 +61,10 @@ def gaps(profile: Profile) -> list[str]:
             f"The cycles of {profile.threads} threads are added up, each as if it had a core to itself."
         )
     return lines
+
+
+def _percent(share: float) -> str:
+    return "<0.1%" if share < 0.001 else f"{share:.1%}"
 
 
 def _count(count: float) -> str:

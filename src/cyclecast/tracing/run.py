@@ -15,6 +15,7 @@ from cyclecast.tracing.sample import sample_windows
 from cyclecast.tracing.shared import REGULAR, Window, unpack
 
 _WINDOWS_AT_ONCE = 256
+_PAGE, _LONGEST_FIELD = 4096, 8
 
 
 @dataclass(frozen=True)
@@ -60,8 +61,20 @@ def stream_blocks(program: Executable, arguments: Sequence[str], setup: Setup) -
         stream = emulation.windows()
         while windows := [window for _, window in zip(range(_WINDOWS_AT_ONCE), stream, strict=False)]:
             blocks = emulation.shared.blocks()
-            codes += emulation.shared.codes(blocks[len(codes) :])
+            codes += _codes(emulation, blocks[len(codes) :])
             yield BlockPaths(codes, blocks["address"], *unpack(windows))
+
+
+def _codes(emulation: Emulation, blocks: NDArray[np.void]) -> list[bytes]:
+    """Also mends `blocks`: QEMU lists the start of an instruction that it put off for crossing a page."""
+    codes = emulation.shared.codes(blocks)
+    suspects = np.flatnonzero(-(blocks["address"] + blocks["size"]) % _PAGE < _LONGEST_FIELD)
+    decoded = decode_blocks([codes[index] for index in suspects], emulation.program.image.isa)
+    for place, offset in decoded.undecoded.items():
+        if offset:
+            codes[suspects[place]] = codes[suspects[place]][:offset]
+            blocks["instructions"][suspects[place]] -= 1
+    return codes
 
 
 def _locate(emulation: Emulation, blocks: NDArray[np.void]) -> tuple[list[Executable], Integers, Integers]:
@@ -80,7 +93,7 @@ def _locate(emulation: Emulation, blocks: NDArray[np.void]) -> tuple[list[Execut
 def _run(emulation: Emulation, windows: list[Window]) -> Run:
     program, shared = emulation.program, emulation.shared
     blocks = shared.blocks()[1:]
-    codes = shared.codes(blocks)
+    codes = _codes(emulation, blocks)
     files, file, addresses = _locate(emulation, blocks)
     places = list(zip(file.tolist(), addresses.tolist(), strict=True))
     leaders, decoded = set(places), decode_blocks(codes, program.image.isa, with_branch=True)
