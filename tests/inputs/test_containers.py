@@ -145,7 +145,8 @@ def test_members_that_cannot_be_read_are_named(tmp_path, capsys):
     assert "32-bit" in refused(compiled("i386-apple-macos10.10").read_bytes())
 
 
-def test_damaged_files_get_one_line_or_an_image(tmp_path):
+def test_damaged_files_get_one_line_or_an_image(tmp_path, monkeypatch):
+    monkeypatch.setattr("cyclecast.inputs.containers.contained", lambda read, _: read())  # much quicker
     chance = random.Random(2)
     paths = [
         *map(compiled, SYSTEMS),

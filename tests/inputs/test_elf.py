@@ -7,7 +7,7 @@ from toolchain import build, build_arm, linked, run, without_section_headers
 
 from cyclecast.errors import CyclecastError
 from cyclecast.flow.recover import recover_program
-from cyclecast.inputs import elf
+from cyclecast.inputs import reading
 from cyclecast.inputs.elf import load_elf
 from cyclecast.inputs.formats import is_binary
 
@@ -102,7 +102,7 @@ def test_other_elf_files_are_named(tmp_path, monkeypatch):
     assert "-flto" in refusal(build("flow.c", "-c", "-flto").read_bytes())
     run("objcopy", "--only-keep-debug", binary, tmp_path / "debug")
     assert "only debug information" in refusal((tmp_path / "debug").read_bytes())
-    monkeypatch.setattr(elf, "MAX_BINARY_BYTES", 1000)
+    monkeypatch.setattr(reading, "MAX_BINARY_BYTES", 1000)
     assert "over the limit" in refusal(data)
 
 

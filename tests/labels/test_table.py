@@ -47,7 +47,7 @@ def test_tables_as_people_save_them(tmp_path, content):
         ("hex\n90\n", "no 'cycles' column"),
         ("hex,cycles,Hex\n90,1,90\n", "more than one column called hex"),
         ("hex,cycles\n90,1,5\n", "row 2: 3 cells"),
-        ("hex,cycles\n90,1\n\n4.8E+05,1\n", "row 4: '.' is not a hex digit"),
+        ("hex,cycles\n90,1\n\n4.8E+05,1\n", "row 4: a spreadsheet made the number"),
         ("hex,cycles\n901,1\n", "row 2: the hex has an odd number"),
         (
             "hex,cycles\n90,1\n90,\n90,0\n90,-2\n90,fast\n",
@@ -59,7 +59,7 @@ def test_tables_as_people_save_them(tmp_path, content):
         ("hex,cycles,definition\n90,1,loop\n90,1,loop\n90,1,unrolled\n", "row 4: the definition is unrolled"),
         ("hex,cycles,source\n90,1,guessed\n", "row 2: 'source' is 'guessed'"),
         ("4801d8,1.5\n0090,2\n", "add the header"),
-        ("hex,cycles\n90,1\n".encode("utf-16"), "UTF-8"),
+        ("hex,cycles\n90,1\n".encode("utf-16-le"), "UTF-8"),
         (gzip.compress(b"hex,cycles\n" + b"90,1\n" * 99)[:-9], "truncated"),
         (b"PAR1 and no more", "damaged Parquet"),
     ],

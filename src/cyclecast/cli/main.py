@@ -94,6 +94,9 @@ def main(argv: Sequence[str] | None = None) -> int:
         if error.name not in TRAINING_PACKAGES:
             raise
         return _refuse(f"this needs {error.name}: run pip install '.[train]' in cyclecast's source folder")
+    except MemoryError as error:
+        error.__traceback__ = None  # lets go of what filled memory
+        return _refuse("out of memory; give a smaller input, or more memory")
     except KeyboardInterrupt:
         return 130
     return status or 0

@@ -45,7 +45,10 @@ def find_loops(successors: list[list[int]], search: Search) -> Nest:
             innermost[node] = innermost[header]
     if sum(loops[index].depth for index in innermost if index is not None) > MAX_NESTED_BLOCKS:
         depth = max(loop.depth for loop in loops)
-        raise CyclecastError(f"a function has too many blocks in loops nested up to {depth:,} deep")
+        raise CyclecastError(
+            f"a function with loops nested {depth:,} deep is over the limit of {MAX_NESTED_BLOCKS:,} blocks "
+            "in loops; pick another with --function"
+        )
     for node, index in enumerate(innermost):
         while index is not None:
             loops[index].blocks.append(node)

@@ -3,12 +3,14 @@
 import io
 from collections import Counter
 from collections.abc import Iterator
+from functools import partial
+from itertools import islice
 
 import arpy  # type: ignore[import-untyped]
 
 from cyclecast.errors import CyclecastError
 from cyclecast.inputs import formats
-from cyclecast.inputs.containers import damage_reported, foreign_object
+from cyclecast.inputs.containers import damage_reported, foreign_object, with_lief
 from cyclecast.inputs.elf import check_has_code, open_elf
 from cyclecast.inputs.elf_object import ElfObject
 from cyclecast.inputs.elf_tables import ET_REL, DamagedError
@@ -18,14 +20,28 @@ from cyclecast.isa import X86_64
 from cyclecast.progress import note
 from cyclecast.text import counted
 
+MAX_MEMBERS = 200_000
+MAX_MEMBER_NAME_BYTES = 1024  # longer names are cut
 _MEMBERS = (arpy.HEADER_BSD, arpy.HEADER_GNU, arpy.HEADER_NORMAL)
 
 
 def load_archive(data: bytes, name: str) -> Image:
+    found = list(islice(_members(data), MAX_MEMBERS + 1))
+    if len(found) > MAX_MEMBERS:
+        raise CyclecastError(f"{name} has more than the limit of {MAX_MEMBERS:,} members")
+    read = partial(_linked, found, name)
+    image, unread = with_lief(read, len(data)) if any(_is_foreign(held) for _, held in found) else read()
+    if unread:
+        note(f"left out {counted(len(unread), 'member')}, the first because {unread[0]}")
+    return image
+
+
+def _linked(found: list[tuple[str, bytes]], name: str) -> tuple[Image, list[str]]:
+    """The members that can be read, and why the others cannot."""
     units: list[Unit] = []
     members: dict[int, str] = {}
     unread = []
-    for member, contents in _members(data):
+    for member, contents in found:
         start, title = units[-1].end if units else 0, f"{name}({member})"
         if not formats.is_binary(contents[:64]):
             continue  # an index, an import's name, or a compiler's own notes
@@ -42,15 +58,13 @@ def load_archive(data: bytes, name: str) -> Image:
             members[start] = member
     if not units:
         raise CyclecastError(unread[0] if unread else f"{name} is an archive with no machine code")
-    if unread:
-        note(f"left out {counted(len(unread), 'member')}, the first because {unread[0]}")
     images = link(units, name)
     for unit, image in zip(units, images, strict=True):
         if isinstance(unit, ElfObject) and unit.isa != X86_64:
             from cyclecast.inputs.elf_arm import finish_arm
 
             finish_arm(unit.elf, image)
-    return _joined(images, members)
+    return _joined(images, members), unread
 
 
 def _members(data: bytes) -> Iterator[tuple[str, bytes]]:
@@ -62,16 +76,20 @@ def _members(data: bytes) -> Iterator[tuple[str, bytes]]:
                 raise DamagedError("a member ends past the end of the file")
             if header.type in _MEMBERS:
                 yield (
-                    (header.name or b"").rstrip(b"\0").decode(errors="replace"),
+                    (header.name or b"")[:MAX_MEMBER_NAME_BYTES].rstrip(b"\0").decode(errors="replace"),
                     data[start : start + header.size],
                 )
     except (arpy.ArchiveFormatError, ValueError) as error:
         raise DamagedError(str(error)) from None
 
 
+def _is_foreign(data: bytes) -> bool:
+    return formats.container_of(data[:64]) in (formats.MACH_O, formats.COFF)
+
+
 def _unit(data: bytes, name: str, start: int) -> Unit | None:
     """None for a member that has no code, nor anything to stand for it."""
-    if formats.container_of(data[:64]) in (formats.MACH_O, formats.COFF):
+    if _is_foreign(data):
         return foreign_object(data, name, start)
     elf, isa = open_elf(data, name)
     if elf.type != ET_REL:

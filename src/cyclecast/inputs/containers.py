@@ -3,11 +3,13 @@
 import platform
 import struct
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from importlib import import_module
 
 from cyclecast.errors import CyclecastError
 from cyclecast.inputs import formats
+from cyclecast.inputs.contained import Result, contained
 from cyclecast.inputs.elf import load_elf
 from cyclecast.inputs.elf_tables import DamagedError
 from cyclecast.inputs.image import Image, sort_symbols
@@ -30,20 +32,32 @@ def load_image(data: bytes, name: str, isa: str | None = None) -> Image:
             from cyclecast.inputs.archives import load_archive
 
             image = load_archive(data, name)
-        elif kind == formats.PE:
-            from cyclecast.inputs.windows import load_pe
-
-            image = load_pe(data, name, _isa_of(data, name))
-        elif kind == formats.MACH_O and data[12:16] != _MACH_O_OBJECT:
-            from cyclecast.inputs.mach_o import MachO
-
-            image = MachO(data, _isa_of(data, name)).image(name)
         else:
-            (image,) = link([foreign_object(data, name, 0)], name)
+            image = with_lief(lambda: _load_foreign(data, name), len(data))
     if not image.code:
         raise CyclecastError(f"{name} is a {kind} file with no machine code")
     sort_symbols(image)
     return image
+
+
+def with_lief(read: Callable[[], Result], size: int) -> Result:
+    """LIEF copies whatever a table points at, so a small file can make it fill all memory."""
+    for reader in ("mach_o", "windows"):  # once, and not in each child
+        import_module(f"cyclecast.inputs.{reader}")
+    return contained(read, size)
+
+
+def _load_foreign(data: bytes, name: str) -> Image:
+    kind = formats.container_of(data[:64])
+    if kind == formats.PE:
+        from cyclecast.inputs.windows import load_pe
+
+        return load_pe(data, name, _isa_of(data, name))
+    if kind == formats.MACH_O and data[12:16] != _MACH_O_OBJECT:
+        from cyclecast.inputs.mach_o import MachO
+
+        return MachO(data, _isa_of(data, name)).image(name)
+    return link([foreign_object(data, name, 0)], name)[0]
 
 
 def foreign_object(data: bytes, name: str, start: int) -> Unit:

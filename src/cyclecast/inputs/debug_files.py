@@ -6,8 +6,8 @@ import zlib
 from collections.abc import Iterator
 from pathlib import Path
 
-from cyclecast.inputs import elf_object
-from cyclecast.inputs.elf import _identify
+from cyclecast.inputs.elf import identify
+from cyclecast.inputs.elf_object import lay_out, place_symbols, relocate
 from cyclecast.inputs.elf_tables import ET_REL, DamagedError, ElfFile, Section
 from cyclecast.inputs.formats import ELF_MAGIC, MAX_BINARY_BYTES
 
@@ -49,10 +49,10 @@ def debug_sections(elf: ElfFile) -> dict[str, bytes]:
     if elf.type != ET_REL:
         return {name: contents[index] for name, index in indexes.items()}
     patched = {index: bytearray(data) for index, data in contents.items()}
-    bases, end = elf_object._lay_out(elf)
+    bases, end = lay_out(elf)
     bases |= dict.fromkeys(patched, 0)
-    addresses, _ = elf_object._place_symbols(elf, elf.symbol_table()[0], bases, end)
-    elf_object._relocate(elf, _identify(elf.data[:64], ""), patched, bases, addresses.tolist(), end)
+    addresses, _ = place_symbols(elf, elf.symbol_table()[0], bases, end)
+    relocate(elf, identify(elf.data[:64], ""), patched, bases, addresses.tolist(), end)
     return {name: bytes(patched[index]) for name, index in indexes.items()}
 
 

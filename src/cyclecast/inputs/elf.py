@@ -4,15 +4,9 @@ from cyclecast.errors import CyclecastError
 from cyclecast.inputs.elf_linked import load_linked
 from cyclecast.inputs.elf_object import load_object
 from cyclecast.inputs.elf_tables import ET_CORE, ET_DYN, ET_EXEC, ET_REL, DamagedError, ElfFile
-from cyclecast.inputs.formats import (
-    ELF_ISAS,
-    ELF_MAGIC,
-    MAX_BINARY_BYTES,
-    READS,
-    container_of,
-    foreign_format,
-)
+from cyclecast.inputs.formats import ELF_ISAS, ELF_MAGIC, READS, container_of, foreign_format
 from cyclecast.inputs.image import Image, sort_symbols
+from cyclecast.inputs.reading import check_size
 from cyclecast.isa import THUMB, X86_64
 
 _OTHER_MACHINES = {
@@ -37,10 +31,7 @@ _IDENTITY_BYTES = 20  # up to and including the machine
 
 def load_elf(data: bytes, name: str) -> Image:
     """The image of an executable, a shared library or an object file. `name` is for messages."""
-    if len(data) > MAX_BINARY_BYTES:
-        raise CyclecastError(
-            f"{name} is over the limit of {MAX_BINARY_BYTES >> 30} GiB; `strip --strip-debug` may shrink it"
-        )
+    check_size(len(data), name)
     try:
         elf, isa = open_elf(data, name)
         check_has_code(elf, name)
@@ -56,11 +47,11 @@ def load_elf(data: bytes, name: str) -> Image:
 
 
 def open_elf(data: bytes, name: str) -> tuple[ElfFile, str]:
-    isa = _identify(data, name)
+    isa = identify(data, name)
     return ElfFile(data), isa
 
 
-def _identify(data: bytes, name: str) -> str:
+def identify(data: bytes, name: str) -> str:
     if not data.startswith(ELF_MAGIC):
         if foreign := foreign_format(data[:64]):
             raise CyclecastError(f"{name} is {foreign}" + ("" if ";" in foreign else f"; {READS}"))

@@ -18,9 +18,9 @@ class ElfObject:
     def __init__(self, elf: ElfFile, isa: str, start: int) -> None:
         elf.check_disjoint([section for section in elf.sections if section.is_stored])
         self.elf, self.isa, self.word_bytes = elf, isa, elf.word_bytes
-        self._bases, self.end = _lay_out(elf, start)
+        self._bases, self.end = lay_out(elf, start)
         self._symbols, self._strings = elf.symbol_table()
-        self._addresses, self._is_external = _place_symbols(elf, self._symbols, self._bases, self.end)
+        self._addresses, self._is_external = place_symbols(elf, self._symbols, self._bases, self.end)
 
     def _names(self, chosen: np.ndarray) -> list[str]:
         return [self._strings[offset] for offset in self._symbols["name"][chosen].tolist()]
@@ -35,7 +35,7 @@ class ElfObject:
         slots_at = linker.reserve(8 * len(symbols))  # a global offset table with a slot for every symbol
         addresses[self._is_external] = [linker.resolve(symbol) for symbol in self._names(self._is_external)]
         contents = {index: bytearray(elf.contents(elf.sections[index])) for index in bases}
-        slotted = _relocate(elf, self.isa, contents, bases, addresses.tolist(), slots_at)
+        slotted = relocate(elf, self.isa, contents, bases, addresses.tolist(), slots_at)
 
         regions = {index: Region(bases[index], bytes(data)) for index, data in contents.items() if data}
         code = [region for index, region in regions.items() if elf.sections[index].is_code]
@@ -50,7 +50,7 @@ class ElfObject:
         return image
 
 
-def _lay_out(elf: ElfFile, start: int = 0) -> tuple[dict[int, int], int]:
+def lay_out(elf: ElfFile, start: int = 0) -> tuple[dict[int, int], int]:
     """Each loaded section's address by index, in order of address, and where they end. Code comes first."""
     loaded = [(index, section) for index, section in enumerate(elf.sections) if section.is_loaded]
     loaded.sort(key=lambda item: (not item[1].is_code, not item[1].is_stored))
@@ -66,7 +66,7 @@ def _lay_out(elf: ElfFile, start: int = 0) -> tuple[dict[int, int], int]:
     return bases, end
 
 
-def _place_symbols(
+def place_symbols(
     elf: ElfFile, symbols: np.ndarray, bases: dict[int, int], end: int
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each symbol's address, and whether that is just `end` because no loaded section defines it."""
@@ -83,7 +83,7 @@ def _place_symbols(
     return addresses, is_external
 
 
-def _relocate(
+def relocate(
     elf: ElfFile,
     isa: str,
     contents: dict[int, bytearray],

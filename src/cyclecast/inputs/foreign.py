@@ -6,7 +6,7 @@ from itertools import pairwise
 
 import lief
 
-from cyclecast.inputs.elf_tables import DamagedError
+from cyclecast.inputs.elf_tables import MAX_NAME_BYTES, DamagedError
 from cyclecast.inputs.image import Frame, Image, Region, Slot, Symbol
 from cyclecast.inputs.linking import Linker
 from cyclecast.isa import backend
@@ -16,6 +16,7 @@ lief.disable_leak_warning()  # the command exits without a last collection, whic
 
 
 def text_of(name: str | bytes) -> str:
+    name = name[:MAX_NAME_BYTES]
     return name if isinstance(name, str) else name.decode(errors="replace")
 
 

@@ -1,5 +1,7 @@
-"""Reading a binary from a file or a pipe."""
+"""Reading bytes or text from a file or a pipe."""
 
+import codecs
+import io
 import os
 from typing import BinaryIO
 
@@ -7,13 +9,43 @@ from cyclecast.errors import CyclecastError
 from cyclecast.inputs.formats import MAX_BINARY_BYTES
 
 HEAD_BYTES = 64  # enough for `is_binary`
+MAX_PASTE_BYTES = 64 << 20
+_CHUNK_BYTES = 1 << 20
 
 
 def read_binary(file: BinaryIO, name: str) -> bytes:
     """A file past the limit is refused before it is read."""
     size = os.fstat(file.fileno()).st_size
+    check_size(size, name)
+    if size:
+        return file.read(size)
+    data = io.BytesIO()  # a pipe has no size, and one read of the most would set aside that much memory
+    while chunk := file.read(_CHUNK_BYTES):
+        data.write(chunk)
+        check_size(data.tell(), name)
+    return data.getvalue()
+
+
+def check_size(size: int, name: str) -> None:
     if size > MAX_BINARY_BYTES:
         raise CyclecastError(
             f"{name} is over the limit of {MAX_BINARY_BYTES >> 30} GiB; `strip --strip-debug` may shrink it"
         )
-    return file.read(size or MAX_BINARY_BYTES + 1)  # a pipe has no size
+
+
+def check_paste_size(size: int, name: str) -> None:
+    if size > MAX_PASTE_BYTES:
+        raise CyclecastError(f"{name} is over the limit of {MAX_PASTE_BYTES >> 20} MiB for a paste")
+
+
+def encoding_of(head: bytes) -> str:
+    """Excel's "Unicode text" and PowerShell's redirection are UTF-16, and say so in their first two bytes."""
+    return "utf-16" if head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig"
+
+
+def decoded(data: bytes) -> str:
+    return data.decode(encoding_of(data), errors="replace")
+
+
+def as_text(file: io.BufferedReader) -> io.TextIOWrapper:
+    return io.TextIOWrapper(file, encoding_of(file.peek(2)), errors="replace")

@@ -2,8 +2,10 @@
 
 import re
 
+from cyclecast.inputs.reading import decoded
 from cyclecast.isa.evidence import signs_in
 
+OPENING_BYTES = 1 << 20  # enough for `is_table`
 _PACKED = (b"PAR1", b"\x1f\x8b")  # Parquet, gzip
 _SEPARATOR = re.compile(r"[,;\t|]")
 _BHIVE_ROW = re.compile(r'"?[0-9a-fA-F]*"?[,;\t]"?-?[0-9][0-9.]*(?:,\d+)?"?\s*')
@@ -12,11 +14,15 @@ _HEADER_SEARCH_LINES = 100
 _ROWS_LOOKED_AT = 20
 
 
-def is_packed_table(data: bytes) -> bool:
-    return data.startswith(_PACKED)
+def is_table(data: bytes) -> bool:
+    """Whether a file that is no binary is for the table reader to read, or to refuse."""
+    if data.startswith(_PACKED):
+        return True
+    opening = decoded(data[:OPENING_BYTES])
+    return "\0" in opening or _is_text_table(opening)
 
 
-def is_text_table(opening: str) -> bool:
+def _is_text_table(opening: str) -> bool:
     """Whether a text that starts like this has a header with a `hex` column, or is one of BHive's files.
 
     Assembly may have a symbol or a comment that reads `hex`, and a table may have a column of assembly.

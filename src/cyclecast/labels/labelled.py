@@ -12,7 +12,7 @@ from cyclecast.isa import X86_64
 from cyclecast.isa.blocks import Blocks, decode_blocks
 from cyclecast.isa.paths import BlockPaths
 from cyclecast.labels.kinds import COLUMNS, DEFINITIONS, QUANTITIES, SOURCES, Definition, Quantity
-from cyclecast.labels.table import Table, numbers
+from cyclecast.labels.table import Table, may_mark_thousands, numbers
 from cyclecast.progress import note
 from cyclecast.text import counted, listed
 
@@ -136,6 +136,8 @@ def _check_values(
     def problem(row: int) -> str:
         if cells[row] is None or not str(cells[row]).strip():
             return "missing"
+        if np.isnan(values[row]) and may_mark_thousands(cells[row]):
+            return "not a number, as its mark may be for thousands or decimals"
         return "not a number" if not np.isfinite(values[row]) else "zero" if values[row] == 0 else "negative"
 
     problems = " or ".join(dict.fromkeys(map(problem, bad)))

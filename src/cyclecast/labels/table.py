@@ -1,17 +1,16 @@
 """Reading and writing tables of blocks: Parquet, or CSV as people save it."""
 
-import csv
 import gzip
 import io
 import re
-import zlib
+import unicodedata
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
-from itertools import islice
+from math import nan
 from pathlib import Path
-from typing import Any, TextIO
+from typing import Any, BinaryIO, TextIO
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,21 +18,22 @@ from numpy.typing import NDArray
 from cyclecast.errors import CyclecastError
 from cyclecast.files import replacing
 from cyclecast.inputs.hex import parse_hex
+from cyclecast.inputs.reading import read_binary
 from cyclecast.isa import canonical_isa
+from cyclecast.labels.csv_reading import read_csv
+from cyclecast.labels.shapes import check_size, column_key
 from cyclecast.text import listed, printable
 
-FORMAT_VERSION = 1
-MAX_TEXT_CHARACTERS = 1 << 30
-_VERSION_KEY = b"cyclecast.format"
-_SEPARATORS = ",;\t|"
-_HEADER_SEARCH_LINES = 100
 _LONGEST_WORD = 200
-_BHIVE_ROW = re.compile(r'"?[0-9a-fA-F]*"?([,;\t])"?-?[0-9][0-9.,]*"?\s*')
 _BHIVE_ITERATIONS = 100
 _BHIVE_LEAST_MEDIAN = 20  # no CPU runs the typical block 100 times in fewer cycles
 _CONTROL = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\ud800-\udfff]")
 _QUOTED = re.compile(r'[",\r\n]')
 _PLAIN = bytes(set(range(32, 127)).difference(b'",=@+-'))  # characters that never need care
+_AMBIGUOUS = re.compile(r"-?[1-9]\d{0,2}[.,]\d{3}")
+_DECIMAL_COMMA = re.compile(r"-?(?:\d+|[1-9]\d{0,2}(?:[.\s]\d{3})+),\d+(?:[eE][-+]?\d+)?")
+_GROUPED = re.compile(r"-?[1-9]\d{0,2}(?:[,\s'’]\d{3})+(?:\.\d+)?")
+_SCIENTIFIC = re.compile(r"\d(?:[.,]\d+)?[eE]\+\d+")
 _ROWS_AT_ONCE = 1 << 14
 _FORMULA = re.compile(r"[=@\t\r]|[-+](?![0-9.,]*(?:[eE][-+]?[0-9]+)?$)")
 
@@ -51,11 +51,14 @@ class Table:
 
     def column(self, name: str) -> list[Any] | None:
         """The column of this lower-case name, in whatever case the file has it."""
-        return next((cells for title, cells in self.columns.items() if _key(title) == name), None)
+        found = next((cells for title, cells in self.columns.items() if column_key(title) == name), None)
+        if isinstance(next((cell for cell in found or () if cell is not None), None), list | dict):
+            raise CyclecastError(f"{self.name}: '{name}' holds lists or records, not text or numbers")
+        return found
 
     def with_columns(self, **added: list[Any]) -> "Table":
         """A copy with these columns at the end, in place of any of the same name."""
-        kept = {title: cells for title, cells in self.columns.items() if _key(title) not in added}
+        kept = {title: cells for title, cells in self.columns.items() if column_key(title) not in added}
         return Table(kept | added, self.places, self.name)
 
     def fault(self, rows: Sequence[int], problem: str) -> CyclecastError:
@@ -77,6 +80,7 @@ class Table:
             return np.full(len(self), "")
         places = {cell: place for place, cell in enumerate(set(cells))}
         cleaned = ["" if cell is None else str(cell).strip()[:_LONGEST_WORD] for cell in places]
+        cleaned = [unicodedata.normalize("NFC", word) for word in cleaned]  # macOS keeps accents apart
         distinct = np.array([word.lower() for word in cleaned] if fold else cleaned)
         return distinct[np.fromiter(map(places.__getitem__, cells), np.int64, len(cells))]
 
@@ -100,12 +104,11 @@ class Table:
             try:
                 blocks.append(parse_hex("" if cells[row] is None else str(cells[row])))
             except CyclecastError as error:
+                if _SCIENTIFIC.fullmatch(str(cells[row]).strip()):
+                    problem = f"a spreadsheet made the number {cells[row]} of the hex; import it as text"
+                    raise self.fault([row], problem) from None
                 raise self.fault([row], str(error)) from None
         return blocks
-
-
-def _key(title: str) -> str:
-    return title.strip().casefold()
 
 
 def read_table(path: Path) -> Table:
@@ -113,14 +116,22 @@ def read_table(path: Path) -> Table:
         return parse_table(file, str(path))
 
 
-def parse_table(file: io.BufferedReader, name: str) -> Table:
+def parse_table(file: BinaryIO, name: str) -> Table:
     """A table that has a `hex` column, or one of BHive's headerless files."""
-    magic = file.peek(4)[:4]
-    if magic == b"PAR1":
-        table = _read_parquet(file, name)
+    if not file.seekable():
+        file = io.BytesIO(read_binary(file, name))
+    check_size(name, size=file.seek(0, io.SEEK_END))
+    file.seek(0)
+    is_parquet = file.read(4) == b"PAR1"
+    file.seek(0)
+    if is_parquet:
+        from cyclecast.labels.parquet import read_parquet
+
+        columns = read_parquet(file.read(), name)
+        table = Table(columns, range(1, len(Table(columns)) + 1), name)
     else:
-        stream = gzip.open(file) if magic[:2] == b"\x1f\x8b" else file  # noqa: SIM115
-        table = _read_csv(io.TextIOWrapper(stream, encoding="utf-8-sig", newline=""), name)
+        columns, lines, has_header = read_csv(file, name)
+        table = Table(columns, lines, name) if has_header else _from_bhive(Table(columns, lines, name))
     if table.column("hex") is None:
         raise CyclecastError(f"{name} has no 'hex' column")
     if not len(table):
@@ -133,114 +144,47 @@ def read_tables(paths: Sequence[Path]) -> Table:
     tables = [read_table(path) for path in paths]
     if len(tables) == 1:
         return tables[0]
-    names = dict.fromkeys(_key(title) for table in tables for title in table.columns)
+    keyed = [({column_key(title): cells for title, cells in t.columns.items()}, len(t)) for t in tables]
+    names = dict.fromkeys(name for columns, _ in keyed for name in columns)
     return Table(
-        {name: [cell for t in tables for cell in t.column(name) or [None] * len(t)] for name in names},
+        {name: [cell for held, rows in keyed for cell in held.get(name) or [None] * rows] for name in names},
         [f"{place} of {table.name}" for table in tables for place in table.places],
         ", ".join(table.name for table in tables),
     )
 
 
-def _read_parquet(file: io.BufferedReader, name: str) -> Table:
-    import pyarrow
-    import pyarrow.parquet
-
-    try:
-        stored = pyarrow.parquet.ParquetFile(pyarrow.BufferReader(file.read())).read()
-    except (pyarrow.ArrowException, OSError) as error:
-        raise CyclecastError(f"{name} is a damaged Parquet file: {error}") from None
-    version = (stored.schema.metadata or {}).get(_VERSION_KEY, b"1").decode(errors="replace")
-    if version != str(FORMAT_VERSION):
-        raise CyclecastError(f"{name} has table format {version}; upgrade cyclecast to read it")
-    columns = dict(zip(stored.column_names, map(_cells, stored.columns), strict=True))
-    return Table(columns, range(1, stored.num_rows + 1), name)
-
-
-def _cells(column: Any) -> list[Any]:
-    """An Arrow column as a list, in which equal texts are one object."""
-    import pyarrow.types
-
-    if column.null_count == 0 and (
-        pyarrow.types.is_integer(column.type) or pyarrow.types.is_floating(column.type)
-    ):
-        return column.to_numpy().tolist()
-    if pyarrow.types.is_string(column.type):
-        coded = column.combine_chunks().dictionary_encode(null_encoding="encode")
-        return np.array(coded.dictionary.to_pylist(), object)[coded.indices.to_numpy()].tolist()
-    return column.to_pylist()
-
-
-def _read_csv(file: TextIO, name: str) -> Table:
-    try:
-        text = file.read(MAX_TEXT_CHARACTERS)
-        if file.read(1):
-            raise CyclecastError(f"{name} holds more than 1 GiB of text, the limit for a table; split it")
-        return _parse_csv(text, name)
-    except UnicodeDecodeError:
-        raise CyclecastError(
-            f"{name} is not an ELF file, a Parquet table or UTF-8 text; "
-            "save a table as 'CSV UTF-8', or give a raw image's --base"
-        ) from None
-    except (EOFError, zlib.error, gzip.BadGzipFile, csv.Error) as error:
-        raise CyclecastError(f"{name} is truncated or damaged: {error}") from None
-
-
-def _parse_csv(text: str, name: str) -> Table:
-    csv.field_size_limit(MAX_TEXT_CHARACTERS)
-    lines = io.StringIO(text, newline="")
-    opening = list(islice(lines, _HEADER_SEARCH_LINES))
-    lines.seek(0)
-    for above, line in enumerate(opening):
-        for separator in sorted(_SEPARATORS, key=line.count, reverse=True):
-            titles = next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
-            if "hex" in map(_key, titles):
-                return _read_rows(lines, above + 1, titles, separator, name)
-    first = next((line for line in opening if line.strip()), "")
-    if bhive := _BHIVE_ROW.fullmatch(first):
-        return _from_bhive(_read_rows(lines, 0, ["hex", "cycles"], bhive[1], name))
-    raise CyclecastError(f"{name} is neither an ELF file nor a table with a 'hex' column")
-
-
-def _read_rows(lines: TextIO, skipped: int, titles: list[str], separator: str, name: str) -> Table:
-    named = [_key(title) for title in titles if title.strip()]
-    if repeated := sorted({title for title in named if named.count(title) > 1}):
-        raise CyclecastError(f"{name} has more than one column called {listed(repeated)}")
-    reader = csv.reader(islice(lines, skipped, None), delimiter=separator, skipinitialspace=True)
-    cells: list[str] = []  # the rows, end to end
-    places, width = [], len(titles)
-    for row in reader:
-        if len(row) != width or not row[0].strip() or row == titles:
-            if row == titles or not any(map(str.strip, row)):  # joined files repeat their header
-                continue
-            if any(map(str.strip, row[width:])):
-                place = skipped + reader.line_num
-                raise CyclecastError(f"{name}, row {place}: {len(row)} cells under {width} column names")
-            row = row[:width] + [""] * (width - len(row))
-        places.append(skipped + reader.line_num)
-        cells += row
-    columns = {}
-    for index, title in enumerate(titles):
-        column = cells[index::width]
-        if title.strip() or any(column):
-            columns[title.strip() or f"column {index + 1}"] = column
-    return Table(columns, places, name)
-
-
 def numbers(cells: Sequence[Any]) -> list[float]:
-    """Cells as numbers, NaN where one is not. A decimal comma counts where it cannot mark thousands."""
-    with_comma = [cell.strip() for cell in cells if isinstance(cell, str) and "," in cell]
-    if any(
-        re.fullmatch(r"-?\d+,\d+", c) and not re.fullmatch(r"-?[1-9]\d{0,2},\d{3}", c) for c in with_comma
-    ):
-        cells = [cell.replace(",", ".") if isinstance(cell, str) else cell for cell in cells]
-    return [_number(cell) for cell in cells]
+    """Cells as numbers, NaN where one is not. Only the rest of its column can say what `1,234` means."""
+    commas = [cell.strip() for cell in cells if isinstance(cell, str) and "," in cell]
+    telling = [cell for cell in commas if not _AMBIGUOUS.fullmatch(cell)]
+    if any(map(_DECIMAL_COMMA.fullmatch, telling)):
+        has_both = any(map(_GROUPED.fullmatch, telling))
+        return [nan if has_both and may_mark_thousands(cell) else _among_commas(cell) for cell in cells]
+    return list(map(_number, cells))
+
+
+def may_mark_thousands(cell: Any) -> bool:
+    return isinstance(cell, str) and bool(_AMBIGUOUS.fullmatch(cell.strip()))
+
+
+def _among_commas(cell: Any) -> float:
+    if isinstance(cell, str) and _DECIMAL_COMMA.fullmatch(cell.strip()):
+        return float(re.sub(r"[.\s]", "", cell).replace(",", "."))
+    return nan if may_mark_thousands(cell) else _number(cell)
 
 
 def _number(cell: Any) -> float:
     try:
         return float(cell)
     except (TypeError, ValueError):
-        return float("nan")
+        if (
+            cell
+            and isinstance(cell, str)
+            and _GROUPED.fullmatch(cell.strip())
+            and not may_mark_thousands(cell)
+        ):
+            return float(re.sub(r"[,\s'’]", "", cell))
+        return nan
 
 
 def _from_bhive(table: Table) -> Table:
@@ -299,8 +243,6 @@ def write_table(table: Table, path: Path) -> None:
             with opener(scratch, "wt", encoding="utf-8", newline="") as file:
                 write_csv(table, file)
         else:
-            import pyarrow
-            import pyarrow.parquet
+            from cyclecast.labels.parquet import write_parquet
 
-            stored = pyarrow.table(table.columns, metadata={_VERSION_KEY: str(FORMAT_VERSION)})
-            pyarrow.parquet.write_table(stored, scratch, compression="zstd")
+            write_parquet(table.columns, scratch)

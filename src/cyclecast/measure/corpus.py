@@ -48,9 +48,10 @@ def collect_corpus(paths: Sequence[Path], wanted: Wanted, deadline: float = math
 
     Once it has some blocks, it reads no more files after `deadline`, a time.monotonic() value.
     """
-    files, collector = find_binaries(paths, wanted.excluded), _Collector(wanted)
+    files, collector = find_binaries(paths, wanted.excluded, wanted.isa), _Collector(wanted)
     if not files:
-        raise CyclecastError(f"found no binary in {', '.join(map(str, paths))}")
+        kind = f"{wanted.isa} binary" if wanted.isa else "binary"
+        raise CyclecastError(f"found no {kind} in {', '.join(map(str, paths))}")
     if most := wanted.most_files:
         larger = files[-3 * most :]
         files = [

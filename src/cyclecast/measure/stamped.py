@@ -13,7 +13,7 @@ from cyclecast.errors import CyclecastError
 from cyclecast.flow.spans import SpanMap
 from cyclecast.inputs.elf import load_elf
 from cyclecast.inputs.image import Image
-from cyclecast.inputs.reading import read_binary
+from cyclecast.inputs.reading import as_text, read_binary
 from cyclecast.isa import A32, THUMB, control
 from cyclecast.isa.blocks import Integers
 from cyclecast.isa.paths import BlockPaths
@@ -42,7 +42,7 @@ class _Code:
     """The distinct instructions of a trace, by number, and which of them can follow which."""
 
     def __init__(self, image: Image, addresses: list[int]) -> None:
-        self._spans = SpanMap(image)
+        self._image, self._spans = image, SpanMap(image)
         decoded = {GAP: _Instruction(0, control.INVALID)}
         for address in sorted(addresses):  # upwards, so that an IT is seen before what it makes conditional
             if address not in decoded:
@@ -73,10 +73,10 @@ class _Code:
         )
 
     def _run(self, start: int, most: int) -> dict[int, _Instruction]:
-        if not (reader := self._spans.reader_at(start)):
+        if not (region := self._image.code_at(start)):
             return {}
-        marks = bytearray(most)
-        end, kind, target = reader.run(start, marks, start)
+        marks = bytearray(min(most, region.end - start))
+        end, kind, target = self._spans.reader_at(start).run(start, marks, start)
         starts = [start + offset for offset in range(end - start) if marks[offset]]
         run = {address: _Instruction(following) for address, following in pairwise([*starts, end])}
         if starts and kind != control.INVALID:
@@ -101,7 +101,7 @@ def import_stamped(
     with elf_path.open("rb") as binary:
         image = load_elf(read_binary(binary, str(elf_path)), str(elf_path))
     # Where blocks start is known only at the end, and the newest row may come first, so rows wait on disk.
-    with csv_path.open(encoding="utf-8-sig", errors="replace") as file, tempfile.TemporaryFile() as spool:
+    with as_text(csv_path.open("rb")) as file, tempfile.TemporaryFile() as spool:
         rows = StampedRows(file, str(csv_path))
         addresses = _spool(rows, image, spool)
         if len(addresses) == 1:

@@ -11,7 +11,7 @@ from cyclecast.flow.program import Block, Function, Program
 from cyclecast.inputs.formats import ELF_MAGIC, is_binary, is_certain_binary
 from cyclecast.inputs.image import UNNAMED, Image, Region, Symbol
 from cyclecast.inputs.markers import marked_regions
-from cyclecast.inputs.reading import HEAD_BYTES, read_binary
+from cyclecast.inputs.reading import HEAD_BYTES, MAX_PASTE_BYTES, check_paste_size, read_binary
 from cyclecast.isa import X86_64, backend
 from cyclecast.isa.blocks import decode_blocks
 from cyclecast.prediction.excerpts import marked_program, recovered, written_program
@@ -29,7 +29,6 @@ class Content(NamedTuple):
 
 Source = str | os.PathLike[str] | bytes | bytearray | memoryview | Content
 RAW_CODE = UNNAMED  # the name of raw machine code, and of the one function that it is
-_OPENING_BYTES = 1 << 20  # enough to tell a table from a paste
 
 
 def read_source(
@@ -42,6 +41,11 @@ def read_source(
 ) -> "Program | Table":
     """`isa` and `cpu` settle what the source leaves open. With `base`, the source is a raw image."""
     is_bytes = isinstance(source, bytes | bytearray | memoryview)
+    if base is None and isinstance(source, str | os.PathLike) and _is_large_table(Path(source)):
+        from cyclecast.labels.table import read_table
+
+        _refuse_function(function, "a table")
+        return read_table(Path(source))
     name, data = _content(source)
     code: Image | bytes = data
     if base is not None:
@@ -51,14 +55,12 @@ def read_source(
 
         code = load_image(data, name, isa)
     elif not is_bytes:
-        from cyclecast.inputs.paste.text import decoded
-        from cyclecast.inputs.tables import is_packed_table, is_text_table
+        from cyclecast.inputs.tables import is_table
 
-        opening = decoded(data[:_OPENING_BYTES])
-        if is_packed_table(data) or "\0" in opening or is_text_table(opening):
+        if is_table(data):
             from cyclecast.labels.table import parse_table
 
-            table = parse_table(io.BufferedReader(io.BytesIO(data)), name)
+            table = parse_table(io.BytesIO(data), name)
             _refuse_function(function, "a table")
             return table
         from cyclecast.inputs.paste.load import load_paste
@@ -68,6 +70,24 @@ def read_source(
         _refuse_function(function, "raw bytes")
         return _raw_program(code, name, isa or X86_64, markers, is_paste=not is_bytes)
     return _program(code, function, markers)
+
+
+def _is_large_table(path: Path) -> bool:
+    """A large file's opening says what it is, so that it is not read whole only to be refused."""
+    try:
+        if (size := path.stat().st_size) <= MAX_PASTE_BYTES:
+            return False
+        from cyclecast.inputs.tables import OPENING_BYTES, is_table
+
+        with path.open("rb") as file:
+            opening = file.read(OPENING_BYTES)
+    except OSError:  # which reading it will report
+        return False
+    if is_binary(opening[:HEAD_BYTES]):
+        return False
+    if not is_table(opening):
+        check_paste_size(size, str(path))
+    return True
 
 
 def _content(source: Source) -> Content:

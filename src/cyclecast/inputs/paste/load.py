@@ -6,20 +6,19 @@ from cyclecast.inputs.paste.hex_dumps import pasted_bytes
 from cyclecast.inputs.paste.listing_rows import is_listing
 from cyclecast.inputs.paste.outline import Outline
 from cyclecast.inputs.paste.statements import CODE_KINDS, Kind, LineError, Statement
-from cyclecast.inputs.paste.text import code_lines, decoded, split_lines
+from cyclecast.inputs.paste.text import code_lines, split_lines
+from cyclecast.inputs.reading import check_paste_size, decoded
 from cyclecast.isa import backend
 from cyclecast.isa.assembly import AssemblySyntax
 from cyclecast.isa.evidence import isa_of, signs_in
 
-MAX_PASTE_BYTES = 64 << 20
 MAX_LINE_CHARACTERS = 1 << 16  # of assembly; hex may be longer
 _MOST_QUOTED = 100
 
 
 def load_paste(data: bytes, name: str, isa: str | None = None, cpu: str | None = None) -> Image | bytes:
     """Hex comes back as its bytes. `isa` and `cpu` settle what the text leaves open."""
-    if len(data) > MAX_PASTE_BYTES:
-        raise CyclecastError(f"{name} is over the limit of {MAX_PASTE_BYTES >> 20} MiB for a paste")
+    check_paste_size(len(data), name)
     text = decoded(data)
     lines = code_lines(text)
     if not any(lines):

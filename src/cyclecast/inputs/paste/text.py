@@ -1,6 +1,5 @@
 """Undoing what editors, shells, web pages and chats do to code. Every line keeps its number."""
 
-import codecs
 import re
 from itertools import pairwise
 
@@ -17,11 +16,6 @@ _NUMBERED = re.compile(r" *(\d+)(?:[ \t|]|$)")
 _C_STRING = re.compile(
     r'\s*(?:(?:__)?asm\w*\s*(?:\w+\s*)?\(\s*)?"(.*?)(?:\\n|\\t|;)+\s*"[\s\\);]*(?://.*|/\*.*)?'
 )
-
-
-def decoded(data: bytes) -> str:
-    is_wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    return data.decode("utf-16" if is_wide else "utf-8-sig", errors="replace")
 
 
 def split_lines(text: str) -> list[str]:
