@@ -1,25 +1,101 @@
 """Writing files so that a kill or a full disk never leaves half of one."""
 
 import os
+import stat
+import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
+
+_SCRATCH = ".cyclecast-{}.tmp"
 
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """Yield a scratch path that takes the place of `path` once the body has finished writing it."""
-    if path.exists() and not path.is_file():
-        yield path  # a pipe or a device such as /dev/stdout cannot be swapped
-        return
-    path = path.resolve()
-    scratch = path.with_name(f".{path.name}.{os.getpid()}.tmp")
+    with failures_named(path):
+        if path.exists() and not path.is_file():
+            yield path  # a pipe or a device such as /dev/stdout cannot be swapped
+            return
+        path = Path(os.path.realpath(path))
+        old = path.stat() if path.exists() else None
+        _remove_abandoned(path.parent)
+        with _scratch(path.parent, 0o600 if old else 0o666) as scratch:
+            yield scratch
+            with scratch.open("r+b") as written:
+                os.fsync(written.fileno())
+            if old:
+                _inherit(scratch, old)
+            scratch.replace(path)
+
+
+def write_together(folder: Path, files: dict[str, bytes]) -> None:
+    """The last file names the others, so it is swapped in last. If a write fails, no new file stays."""
+    added = [folder / name for name in files if not (folder / name).exists()]
     try:
-        yield scratch
-        with scratch.open("rb") as written:
-            os.fsync(written.fileno())
-        scratch.replace(path)
+        for name, content in files.items():
+            with replacing(folder / name) as scratch:
+                scratch.write_bytes(content)
+    except OSError:
+        for path in added:
+            with suppress(OSError):
+                path.unlink()
+        raise
+
+
+@contextmanager
+def failures_named(path: Path) -> Iterator[None]:
+    """A failed write does not say which file it was for."""
+    try:
+        yield
     except OSError as error:
-        raise OSError(error.errno, error.strerror or str(error), str(path)) from error
+        cause = os.strerror(error.errno) if error.errno else str(error)
+        raise OSError(error.errno, cause, str(path)) from error
+
+
+@contextmanager
+def _scratch(folder: Path, mode: int) -> Iterator[Path]:
+    """A new file. Its lock ends with the process, which tells a file in use from one that a kill left."""
+    scratch = folder / _SCRATCH.format(os.urandom(8).hex())
+    try:
+        while True:
+            scratch.touch(mode)
+            with _locked(scratch, wait=True):
+                if scratch.exists():  # or another writer removed it before it was locked
+                    yield scratch
+                    return
     finally:
-        scratch.unlink(missing_ok=True)
+        with suppress(OSError):
+            scratch.unlink()
+
+
+@contextmanager
+def _locked(path: Path, wait: bool) -> Iterator[bool]:
+    """Whether the lock was had. Some file systems have none."""
+    with ExitStack() as held:
+        is_locked = False
+        if sys.platform != "win32":
+            import fcntl
+
+            with suppress(OSError):
+                file = held.enter_context(path.open("r+b"))
+                fcntl.flock(file, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
+                is_locked = True
+        yield is_locked
+
+
+def _remove_abandoned(folder: Path) -> None:
+    for scratch in folder.glob(_SCRATCH.format("[0-9a-f]" * 16)):
+        with suppress(OSError), _locked(scratch, wait=False) as is_abandoned:
+            if is_abandoned:
+                scratch.unlink()
+
+
+def _inherit(scratch: Path, old: os.stat_result) -> None:
+    """As much of the old file's group, owner and mode as the user and the file system allow."""
+    if sys.platform != "win32":
+        with suppress(OSError):
+            os.chown(scratch, -1, old.st_gid)
+            os.chown(scratch, old.st_uid, -1)
+    with suppress(OSError):
+        scratch.chmod(stat.S_IMODE(old.st_mode))

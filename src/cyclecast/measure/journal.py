@@ -9,6 +9,7 @@ from typing import Self
 import msgspec
 
 from cyclecast.errors import CyclecastError
+from cyclecast.files import failures_named
 from cyclecast.measure.outcome import Outcome
 
 _TITLE = b"cyclecast journal 1 "
@@ -61,9 +62,10 @@ class Journal:
         self._append(msgspec.json.encode(outcomes) + b"\n")
 
     def _append(self, line: bytes) -> None:
-        self._file.write(line)
-        self._file.flush()
-        os.fdatasync(self._file.fileno())
+        with failures_named(Path(self._file.name)):
+            while line:  # past the buffer, which would try a failed write again on closing
+                line = line[os.write(self._file.fileno(), line) :]
+            os.fdatasync(self._file.fileno())
 
     def __enter__(self) -> Self:
         return self

@@ -13,7 +13,8 @@ from typing import Any
 import msgspec
 
 from cyclecast.errors import CyclecastError
-from cyclecast.files import replacing
+from cyclecast.files import write_together
+from cyclecast.inputs.reading import decoded
 from cyclecast.targets.card import FORMAT_VERSION, Card, Network, Words
 
 CARD = "card.json"
@@ -92,12 +93,12 @@ def open_model(folder: Path) -> Model:
 @lru_cache(maxsize=32)
 def _parse_card(folder: Path, content: bytes) -> Model:
     try:
-        text = content.decode("utf-8-sig")
+        text = decoded(content)
         version = msgspec.json.decode(text, type=_Version).format
         if version != FORMAT_VERSION:
             raise CyclecastError(f"the model in {folder} has format {version}; upgrade cyclecast to read it")
         return Model(folder, msgspec.json.decode(text, type=Card))
-    except (msgspec.DecodeError, UnicodeDecodeError) as error:
+    except (msgspec.DecodeError, RecursionError) as error:
         raise _damaged(folder, f"{CARD}: {error}") from None
 
 
@@ -113,6 +114,16 @@ def existing_card(folder: Path, cpu: str, isa: str) -> Card | None:
     return card
 
 
+def save_files(folder: Path, files: dict[str, bytes], card_name: str, card: object, needed: set[str]) -> None:
+    """The files and then their card. Earlier versions of the files go, also those that a kill left."""
+    folder.mkdir(parents=True, exist_ok=True)
+    write_together(folder, files | {card_name: msgspec.json.format(msgspec.json.encode(card)) + b"\n"})
+    for stem in {name.partition(".")[0] for name in files}:
+        for path in folder.glob(f"{stem}.{'[0-9a-f]' * _CHECKSUM_DIGITS}.*"):
+            if path.name not in needed and f".{_checksum(path.read_bytes())}." in path.name:
+                path.unlink()
+
+
 def save_model(folder: Path, card: Card, files: dict[str, bytes]) -> Model:
     """Put the card's networks in the folder, keeping any there for another quantity or definition."""
     old = existing_card(folder, card.cpu, card.isa)
@@ -120,11 +131,8 @@ def save_model(folder: Path, card: Card, files: dict[str, bytes]) -> Model:
     networks = [n for n in old_networks if not card.network(n.quantity, n.definition)] + card.networks
     networks.sort(key=lambda network: (network.quantity, network.definition != "unrolled"))
     card = msgspec.structs.replace(card, networks=networks)
-    folder.mkdir(parents=True, exist_ok=True)
-    for name, content in (*files.items(), (CARD, msgspec.json.format(msgspec.json.encode(card)) + b"\n")):
-        with replacing(folder / name) as scratch:
-            scratch.write_bytes(content)
     needed = {name for network in networks for name in network.files}
+    save_files(folder, files, CARD, card, needed)
     for name in {name for network in old_networks for name in network.files} - needed:
         (folder / name).unlink(missing_ok=True)
     return Model(folder, card)

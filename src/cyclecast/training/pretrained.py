@@ -7,9 +7,9 @@ from typing import Any
 import msgspec
 
 from cyclecast.errors import CyclecastError
-from cyclecast.files import replacing
+from cyclecast.inputs.reading import decoded
 from cyclecast.targets.card import FORMAT_VERSION, FileName, Training
-from cyclecast.targets.folder import file_name
+from cyclecast.targets.folder import file_name, save_files
 
 CARD = "pretrained.json"
 _TOKENIZER, _WEIGHTS = ("tokenizer", "model"), ("encoder", "safetensors")
@@ -44,13 +44,7 @@ def save_pretrained(folder: Path, tokenizer: bytes, weights: bytes, **facts: Any
         tokenizer=file_name(*_TOKENIZER, tokenizer), weights=file_name(*_WEIGHTS, weights), **facts
     )
     files = {card.tokenizer: tokenizer, card.weights: weights}
-    for name, content in (*files.items(), (CARD, msgspec.json.format(msgspec.json.encode(card)) + b"\n")):
-        with replacing(folder / name) as scratch:
-            scratch.write_bytes(content)
-    for stem, suffix in (_TOKENIZER, _WEIGHTS):
-        for path in folder.glob(f"{stem}.*.{suffix}"):
-            if path.name not in files and path.name == file_name(stem, suffix, path.read_bytes()):
-                path.unlink()
+    save_files(folder, files, CARD, card, set(files))
     return Pretrained(card, tokenizer, weights)
 
 
@@ -58,8 +52,8 @@ def open_pretrained(folder: Path) -> Pretrained:
     if not (folder / CARD).is_file():
         raise CyclecastError(f"{folder} has no {CARD}; 'cyclecast pretrain' makes such folders")
     try:
-        card = msgspec.json.decode((folder / CARD).read_bytes(), type=PretrainedCard)
-    except msgspec.DecodeError as error:
+        card = msgspec.json.decode(decoded((folder / CARD).read_bytes()), type=PretrainedCard)
+    except (msgspec.DecodeError, RecursionError) as error:
         raise CyclecastError(f"{folder / CARD} is damaged ({error}); pre-train again") from None
     if card.format != FORMAT_VERSION:
         raise CyclecastError(f"{folder} has format {card.format}; upgrade cyclecast to read it")
