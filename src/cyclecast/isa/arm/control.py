@@ -22,7 +22,8 @@ CONDITIONAL = {
     control.TRAP: control.FALL,
 }
 _NOT_IN_PROGRAMS = re.compile(
-    r"|(ldc|stc|cdp|mcrr|v?cx\d).*|f(ld|st)m..x|setend|hlt|[hs]mc|hvc|bxj|swpb?|srs.*|rfe.*|(ldr|str)s?[bh]?t"
+    r"|(ldc|stc)2?l?|(cdp|mcrr|v?cx\d).*|f(ld|st)m..x|setend|hlt|[hs]mc|hvc|bxj|swpb?"
+    r"|(srs|rfe)([di][ab])?|(ldr|str)s?[bh]?t"
 )
 
 

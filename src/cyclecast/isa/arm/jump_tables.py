@@ -71,7 +71,17 @@ class TableFinder(Search):
         entry_format = _FORMATS[entry.bits]
         if entry.is_signed or (base and entry.bits == 32 and self._reader.isa != AARCH64):
             entry_format = entry_format.lower()
-        return JumpTable(entry.table, entry_format, base, *self._bounds(entry.selector, jump), scale)
+        length, most = self._bounds(entry.selector, jump)
+        if scale < 0 and length is None and base == entry.table > jump_address:
+            most = self._entries_pointing_back(base, entry_format, most, (base - jump_address) // -scale)
+        return JumpTable(entry.table, entry_format, base, length, most, scale)
+
+    def _entries_pointing_back(self, table: int, entry_format: str, most: int, reach: int) -> int:
+        """Hand-written code puts a table after its cases, and the next function right behind it."""
+        width = np.dtype(entry_format).itemsize
+        data = self._reader.read(table, most * width)
+        entries = np.frombuffer(data, entry_format, len(data) // width)
+        return int(np.append((entries <= 0) | (entries >= reach), True).argmax())
 
     def _after_call(self, call: Placed) -> JumpTable | None:
         """A helper of libgcc's reads the table that follows the call, at the index in r0."""
