@@ -16,10 +16,10 @@ import numpy as np
 from cyclecast.isa.paths import KIND, SPLIT, STEP
 from cyclecast.labels.table import read_table
 from cyclecast.labels.traces import SAMPLED, read_traces
-from cyclecast.prediction import api
+from cyclecast.prediction import api, steps
 
 LEAST_PASSES = 20
-WAYS = "along the path", "from single blocks"
+WAYS = "as predicted", "by the path network alone", "as a sum of single blocks"
 
 
 def passes(run, blocks):
@@ -71,8 +71,12 @@ def main():
         for block in (block for function in program.functions for block in function.blocks):
             block.callee_address = None
         results = [api.predict_program(program, model, request)]
-        with patch.object(api, "has_path_network", return_value=False):
-            results.append(api.predict_program(program, model, request))
+        for uses_paths in (True, False):
+            with (
+                patch.object(api, "overlaps_blocks", return_value=uses_paths),
+                patch.object(steps, "plain_loops", return_value=[]),
+            ):
+                results.append(api.predict_program(program, model, request))
         for function in program.functions:
             headers = {loop.header for loop in function.loops}
             wanted = [
@@ -91,7 +95,7 @@ def main():
                         ).cycles
                         for r in results
                     ]
-                    if len(cycles := passes(run, blocks)) >= LEAST_PASSES:
+                    if len(cycles := passes(run, blocks)) >= LEAST_PASSES and np.mean(cycles) >= 1:
                         errors[kind].append([abs((figure or 0) / np.mean(cycles) - 1) for figure in figures])
     print(f"{traces.cpu}, {traces.source} labels; mean (median) error")
     for kind, rows in errors.items():

@@ -77,6 +77,11 @@ class Timeline:
         """For each executed instruction, the time from the retirement of the one before to its own."""
         return self._times[self._marks[:, 1]] - self._times[self._marks[:, 2]]
 
+    @property
+    def pace(self) -> Floats:
+        """The cycles that each would take if it never waited."""
+        return self._delays[self._first_pace :]
+
     def gradients(self, of_cycles: Floats) -> tuple[Floats, Floats]:
         """Those of `use` and `delay`."""
         of_times = np.bincount(self._marks[:, 1], of_cycles, self._length)

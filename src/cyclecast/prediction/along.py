@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import dataclass, field
 from itertools import pairwise
 
 import numpy as np
@@ -11,7 +12,7 @@ from cyclecast.flow.joining import is_taken
 from cyclecast.flow.program import Function, Loop, Program
 from cyclecast.isa.blocks import Integers, offsets
 from cyclecast.isa.paths import BlockPaths
-from cyclecast.prediction.context import averaged, context_predictor
+from cyclecast.prediction.context import PathPredictor, averaged, context_predictor
 from cyclecast.prediction.pricing import block_costs
 from cyclecast.prediction.result import BlockCost
 from cyclecast.prediction.steps import ProgramSteps, Steps, readable_codes
@@ -22,7 +23,7 @@ from cyclecast.targets.folder import Model
 MOST_CONTEXTS = 8  # of one block
 DEEPEST_CONTEXT = 64
 _CAPPED = (f"the mean of {MOST_CONTEXTS} of its contexts",)
-_SETTLING_INSTRUCTIONS = 48
+_SETTLING_INSTRUCTIONS = 32
 
 
 def _paths(program: Program, block: Sequence[int] | Integers, starts: Integers) -> BlockPaths:
@@ -41,47 +42,53 @@ def _paths(program: Program, block: Sequence[int] | Integers, starts: Integers) 
 def along_likely_paths(program: Program, before: ProgramSteps, model: Model) -> ProgramSteps:
     """Price each block of a likely path after those before it, and a loop's in its steady state.
 
-    The block's other way out keeps its distance from that figure. A loop of one block stays as it is.
+    The block's other way out keeps its distance from that figure. A loop that is priced as one block stays so.
     """
-    block: list[int] = []
-    lengths, timed, jumps, first = [], [], [], 0
-
-    def add(function: Function, path: list[int], loop: Loop | None, copies: int, headers: set[int]) -> None:
-        blocks = function.blocks
-        for place, (index, following) in enumerate(pairwise([*path, path[0]])):
-            if index not in headers or (loop and index == loop.header):
-                start = len(block) + (copies - 1) * len(path) + place
-                timed.append((start - (len(path) if loop else 0), start))
-                is_last = not loop and place == len(path) - 1
-                jumps.append(
-                    is_last or bool(blocks[index].callee) or is_taken(blocks[index], blocks[following])
-                )
-        block.extend([first + index for index in path * copies + path[: bool(loop)]])
-        lengths.append(len(path) * copies + bool(loop))
-
+    calls, loops, first = _Walks(), _Walks(), 0
     for function in program.functions:
         if function.isa == program.isa:
             headers = {loop.header for loop in function.loops}
-            add(function, function.path, None, 1, headers)
+            calls.add(function, first, headers, None)
             for loop in function.loops:
-                if len(loop.blocks) > 1:
-                    size = sum(function.blocks[index].instructions for index in loop.path)
-                    add(function, loop.path, loop, 2 + math.ceil(_SETTLING_INSTRUCTIONS / size), headers)
+                if function.blocks[loop.header].address not in before.iterations:
+                    loops.add(function, first, headers, loop)
         first += len(function.blocks)
-    if not timed:
+    alone, predictor = before.quantities["cycles"], context_predictor(model)
+    assert isinstance(predictor, PathPredictor)
+    paths = _paths(
+        program, calls.blocks + loops.blocks, offsets(np.array(calls.lengths + loops.lengths, np.int64))
+    )
+    steps = np.array([*calls.timed, *(len(calls.blocks) + step for step in loops.timed)], np.int64)
+    if not len(steps):
         return before
-    alone, steps = before.quantities["cycles"], np.array(timed, np.int64)
-    paths = _paths(program, block, offsets(np.array(lengths))).compacted()
-    cycles = context_predictor(model)(paths, steps.ravel()).value.reshape(-1, 2).mean(1)
-    chosen, ways = np.array(block)[steps[:, 1]], np.array([alone.falling, alone.taken])
-    gain = np.nan_to_num(cycles - ways[np.array(jumps, np.int64), chosen])
+    cycles = predictor.statically(paths.compacted(), len(calls.lengths))[steps]
+    chosen, ways = paths.block[steps], np.array([alone.falling, alone.taken])
+    gain = np.nan_to_num(cycles - ways[np.array(calls.jumps + loops.jumps, np.int64), chosen])
     ways[:, chosen] = np.maximum(ways[:, chosen] + gain, 0)
-    single = {
-        f.blocks[loop.header].address for f in program.functions for loop in f.loops if len(loop.blocks) == 1
-    }
     falling, taken = ways.tolist()
-    whole = {header: cost for header, cost in alone.iterations.items() if header in single}
-    return before._replace(quantities=before.quantities | {"cycles": Steps(falling, taken, whole)})
+    return before._replace(quantities=before.quantities | {"cycles": Steps(falling, taken, alone.iterations)})
+
+
+@dataclass
+class _Walks:
+    blocks: list[int] = field(default_factory=list)
+    lengths: list[int] = field(default_factory=list)
+    timed: list[int] = field(default_factory=list)  # steps
+    jumps: list[bool] = field(default_factory=list)  # for each of those, whether its branch is taken
+
+    def add(self, function: Function, first: int, headers: set[int], loop: Loop | None) -> None:
+        """A call, or enough iterations to settle. The header of an inner loop stands for it, and is not timed."""
+        blocks, path = function.blocks, loop.path if loop else function.path
+        copies = (
+            1 + math.ceil(_SETTLING_INSTRUCTIONS / sum(blocks[i].instructions for i in path)) if loop else 1
+        )
+        last_copy = len(self.blocks) + (copies - 1) * len(path)
+        for step, (index, following) in enumerate(pairwise([*path, path[0]]), last_copy):
+            if index not in headers or (loop and index == loop.header):
+                self.timed.append(step)
+                self.jumps.append(bool(blocks[index].callee) or is_taken(blocks[index], blocks[following]))
+        self.blocks += [first + index for index in path * copies + path[: bool(loop)]]
+        self.lengths.append(len(path) * copies + bool(loop))
 
 
 def over_contexts(

@@ -18,7 +18,7 @@ from cyclecast.prediction.excerpts import Excerpt
 from cyclecast.prediction.pricing import Pricer
 from cyclecast.prediction.result import SCHEMA, BlockCost, Prediction, Undecoded
 from cyclecast.prediction.sources import Content, Source, read_source
-from cyclecast.prediction.steps import has_path_network, price_steps, readable_codes, steps_as_given
+from cyclecast.prediction.steps import overlaps_blocks, price_steps, readable_codes, steps_as_given
 from cyclecast.prediction.totals import LoopBounds, total_program
 from cyclecast.targets.card import Network
 from cyclecast.targets.folder import Model
@@ -154,7 +154,7 @@ def predict_program(program: Program, model: Model, request: Request) -> Predict
         costs = pricer(readable_codes(program), [block.address for block in blocks])
         _finish_blocks(program, costs, model)
         steps = price_steps(program, costs, model)
-        if len(blocks) > 1 and has_path_network(model):
+        if len(blocks) > 1 and overlaps_blocks(model):
             from cyclecast.prediction.along import along_likely_paths
 
             steps = along_likely_paths(program, steps, model)

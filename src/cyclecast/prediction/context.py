@@ -37,22 +37,33 @@ class PathPredictor(Predictor):
     def __call__(self, paths: BlockPaths, steps: Integers) -> Costs:  # type: ignore[override]
         """One entry for each of these steps."""
         blocks = decode_blocks(paths.codes, self.card.isa, with_branch=True)
-        parts = [joined.by_step(cycles) for joined, cycles in self.walk(paths, blocks)]
+        parts = [joined.by_step(times.cycles) for joined, times in self.walk(paths, blocks)]
         return flagged(self, blocks, paths.block[steps], np.concatenate([np.zeros(0), *parts])[steps])
 
-    def walk(self, paths: BlockPaths, blocks: Blocks) -> Iterator[tuple[Joined, Floats]]:
-        """Some of the paths at a time, in order, with the cycles of each instruction that they execute."""
+    def statically(self, paths: BlockPaths, calls: int) -> Floats:
+        """The cycles of every step, where the first `calls` paths are calls from code that is not known.
+
+        A core overlaps a call with its caller. Of the time that a path of n instructions would wait in an
+        empty pipeline, a window of w hides all but n / (n + w).
+        """
+        parts, done = [np.zeros(0)], 0
+        for joined, times in self.walk(paths, decode_blocks(paths.codes, self.card.isa, with_branch=True)):
+            sizes, is_call = np.diff(joined.path_starts), done + np.arange(len(joined.paths)) < calls
+            shown = np.where(is_call, sizes / (sizes + self.network.config["window"]).clip(1), 1)
+            parts.append(joined.by_step(times.pace + (times.cycles - times.pace) * np.repeat(shown, sizes)))
+            done += len(sizes)
+        return np.concatenate(parts)
+
+    def walk(self, paths: BlockPaths, blocks: Blocks) -> Iterator[tuple[Joined, Timeline]]:
+        """Some of the paths at a time, in order."""
         filled = offsets(blocks.lengths[paths.block])[paths.starts[:-1]] // _CHUNK_INSTRUCTIONS
         for chosen in (
             np.split(np.arange(len(paths)), np.flatnonzero(np.diff(filled)) + 1) if len(paths) else ()
         ):
             joined = join(paths.take(chosen), blocks)
-            if not len(joined.rows):
-                yield joined, np.zeros(0)
-                continue
             batch = encode_paths(joined if paths.is_traced else with_forwarding(joined), self._vocabulary)
             rates = self._graphs[0](batch)
-            yield joined, timeline(batch, rates["use"], rates["delay"], self.network.config).cycles
+            yield joined, timeline(batch, rates["use"], rates["delay"], self.network.config)
 
 
 def flagged(predictor: Predictor, blocks: Blocks, chosen: Integers, cycles: Floats) -> Costs:

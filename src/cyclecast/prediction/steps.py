@@ -44,9 +44,10 @@ def readable_codes(program: Program) -> list[bytes]:
     ]
 
 
-def has_path_network(model: Model) -> bool:
+def overlaps_blocks(model: Model) -> bool:
+    """Whether it has a path network for a core that runs out of order. In order, single blocks add up better."""
     network = model.card.network("cycles", IN_CONTEXT)
-    return network is not None and network.architecture == "path"
+    return network is not None and network.architecture == "path" and bool(network.config.get("window"))
 
 
 def steps_as_given(costs: Sequence[BlockCost], quantities: Iterable[Quantity] = ("cycles",)) -> ProgramSteps:

@@ -77,10 +77,10 @@ def price_run(run: Run, warm_up: int, model: Model, pacer: Model) -> RunCosts:
 
 def _means(predictor: PathPredictor, paths: BlockPaths, blocks: Blocks, weights: Floats) -> Floats:
     sums, first = np.zeros(len(blocks.instruction)), 0
-    for joined, cycles in predictor.walk(paths, blocks):
+    for joined, times in predictor.walk(paths, blocks):
         lengths = np.diff(joined.step_starts)
         sums += np.bincount(
-            joined.rows, cycles * np.repeat(weights[first : first + len(lengths)], lengths), len(sums)
+            joined.rows, times.cycles * np.repeat(weights[first : first + len(lengths)], lengths), len(sums)
         )
         first += len(lengths)
     return sums / np.repeat(np.bincount(paths.block, weights, len(blocks)), blocks.lengths).clip(1e-300)
