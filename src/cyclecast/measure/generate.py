@@ -5,6 +5,7 @@ from itertools import chain, cycle
 from random import Random
 
 from cyclecast.isa import backend
+from cyclecast.isa.blocks import decode_blocks
 
 Body = list[bytes]  # its instructions
 LONGEST = 400
@@ -48,8 +49,17 @@ def exercises(isa: str, cpu: str, random: Random) -> Iterator[Body]:
     extensions = cpus.OPTIONAL_EXTENSIONS if extensions is None else extensions
     alone: list[Body] = list(backend(isa, "generate").exercises(extensions, random))
     random.shuffle(alone)
-    yield from alone
+    yield from _new_forms_first(alone, isa)
     for body in cycle(alone):
         mixed = [*body, *chain.from_iterable(random.sample(alone, random.randint(1, 2)))]
         random.shuffle(mixed)
         yield mixed
+
+
+def _new_forms_first(bodies: list[Body], isa: str) -> list[Body]:
+    """A corpus takes only so many, and a random share of them would miss some forms altogether."""
+    blocks = decode_blocks([b"".join(body) for body in bodies], isa)
+    forms = [blocks.instructions[index].form for index in blocks.instruction.tolist()]
+    owners = [body for body, length in enumerate(blocks.lengths.tolist()) for _ in range(length)]
+    firsts = set(dict(zip(reversed(forms), reversed(owners), strict=True)).values())
+    return [bodies[body] for body in sorted(range(len(bodies)), key=lambda body: body not in firsts)]
