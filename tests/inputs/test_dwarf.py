@@ -149,3 +149,13 @@ def test_source_that_changed_after_the_build_is_not_quoted(build, tmp_path, caps
     os.utime(tmp_path / "a.c", (0, path.stat().st_mtime + 1))
     assert {Path(line.file).name for line in source_texts(lines, path)} == {"b.c"}
     assert "is older than a.c" in capsys.readouterr().err
+
+
+def test_a_section_that_would_inflate_out_of_proportion_is_left_unread(build, capsys):
+    path = build("gcc", "-O2", "-g", "-gz", "-c", "b.c", "-o", "out")
+    data = bytearray(path.read_bytes())
+    packed = next(section for section in ElfFile(bytes(data)).sections if section.flags & 0x800)
+    data[packed.offset + 8 : packed.offset + 16] = (1 << 30).to_bytes(8, "little")
+    path.write_bytes(data)
+    assert source_lines(path, [0]) == [None]
+    assert "cannot read all" in capsys.readouterr().err

@@ -15,7 +15,7 @@ from typing import NoReturn, TypeVar
 from cyclecast.errors import CyclecastError
 from cyclecast.inputs.elf_tables import DamagedError
 
-SECONDS, SECONDS_PER_BYTE = 5, 2e-6  # of CPU time
+SECONDS, SECONDS_PER_BYTE = 5, 5e-6  # of CPU time
 MEMORY, MEMORY_PER_BYTE = 256 << 20, 100
 
 Result = TypeVar("Result")

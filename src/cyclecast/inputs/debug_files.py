@@ -29,6 +29,7 @@ SECTIONS = (
 _SHF_COMPRESSED, _SHF_GROUP = 0x800, 0x200
 _COMPRESSION_HEADERS = {8: struct.Struct("<I4xQ8x"), 4: struct.Struct("<II4x")}
 _ZLIB, _ZSTD = 1, 2
+_ALWAYS_INFLATED, _MOST_INFLATION = 64 << 20, 100
 _BUILD_ID_AT = 16  # after the note's header and "GNU"
 
 
@@ -97,7 +98,8 @@ def _inflated(elf: ElfFile, section: Section) -> bytes:
         method, size, data = _ZLIB, int.from_bytes(data[4:12], "big"), data[12:]
     else:
         return data
-    if not 0 < size <= MAX_BINARY_BYTES or method not in (_ZLIB, _ZSTD):
+    most = min(MAX_BINARY_BYTES, max(_ALWAYS_INFLATED, _MOST_INFLATION * len(data)))
+    if not 0 < size <= most or method not in (_ZLIB, _ZSTD):
         raise DamagedError("a compressed section has an impossible header")
     if method == _ZLIB:
         return zlib.decompressobj().decompress(data, size)

@@ -13,7 +13,7 @@ from cyclecast.encode.vocabulary import Vocabulary
 from cyclecast.errors import CyclecastError
 from cyclecast.isa.blocks import Blocks, Integers, decode_blocks
 from cyclecast.isa.tabulating import record_test
-from cyclecast.labels.kinds import Definition, Quantity
+from cyclecast.labels.kinds import IN_CONTEXT, Definition, Quantity
 from cyclecast.prediction.runtime import Graph, run_graphs
 from cyclecast.targets.card import Network
 from cyclecast.targets.folder import Model
@@ -71,12 +71,14 @@ class Predictor:
             raise CyclecastError(
                 f"the {model.card.cpu} model predicts {has}, but not {definition} {quantity}"
             )
-        if network.encoding not in ENCODINGS:
+        if network.encoding not in ENCODINGS or (network.encoding == "path" and definition != IN_CONTEXT):
             raise model.damaged(f"unknown encoding '{network.encoding}'")
-        self.card = model.card
+        self.card, self._damaged = model.card, model.damaged
         self.network: Network = network
         self._encoding = encoding_named(network.encoding)
         words = model.words(network)
+        if self._encoding.UNKNOWN not in words.words:
+            raise model.damaged(f"its vocabulary is not for the encoding '{network.encoding}'")
         self._vocabulary = Vocabulary(words.words, self._encoding.UNKNOWN)
         forms = self._forms = set(words.forms)
         extensions = set(self.card.extensions or ())
@@ -163,8 +165,11 @@ class Predictor:
         return refusals
 
     def _run(self, batch: Batch, places: Integers, costs: Costs) -> None:
-        outputs = run_graphs(self._graphs, batch)
-        costs.value[places] = outputs["value"] * self.network.scale
+        try:
+            outputs = run_graphs(self._graphs, batch)
+            costs.value[places] = outputs["value"] * self.network.scale
+        except KeyError as name:
+            raise self._damaged(f"its graphs do not fit together: none gives {name}") from None
         costs.doubt[places] = outputs.get("doubt", 1.0)
 
     def finish(self, costs: Costs) -> None:

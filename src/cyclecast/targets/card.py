@@ -11,7 +11,7 @@ FORMAT_VERSION = 1
 LONG = 20  # instructions from which a block counts as long
 LENGTH_GROUPS = f"1-{LONG - 1}", f"{LONG}+"
 
-Positive = Annotated[float, Meta(gt=0)]
+Positive = Annotated[float, Meta(gt=0, lt=1e15)]
 FileName = Annotated[str, Meta(pattern=r"^[a-z0-9][a-z0-9.-]*\Z")]
 
 

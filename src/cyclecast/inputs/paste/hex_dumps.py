@@ -6,7 +6,7 @@ from cyclecast.errors import CyclecastError
 from cyclecast.inputs.hex import parse_hex
 from cyclecast.inputs.paste.statements import LineError
 
-_COMMENT = re.compile(r"//.*|#.*|/\*.*?\*/|;.*")
+_COMMENT = re.compile(r"//.*|#.*|/\*(?:(?!/\*).)*?\*/|;.*")
 _DECLARATION = re.compile(
     r"^[^=\"']{0,100}= *(?:vec!|&|new byte\[\]|\[\]byte)?|^\s*Code:|\b(?:bytes(?:\.fromhex)?|bytearray)\("
 )

@@ -13,12 +13,12 @@ from cyclecast.isa.control import CALL, FALL
 UNKNOWN = "(not linked)"  # the callee in an object file, where the listing shows no relocations
 _DATA_BYTES = {".byte": 1, ".short": 2, ".hword": 2, ".word": 4, ".long": 4, ".quad": 8, ".xword": 8}
 _TARGET = re.compile(
-    r"#?(?:0x)?(?P<address>[0-9a-f]+)h?(?: <(?P<name>.*)>)?"
-    r"|(?P<before>.*) \((?P<after>[0-9a-f`]+)h?\)|<(?P<only>.*)>",
+    r"#?(?:0x)?(?P<address>[0-9a-f]{1,20})h?(?: <(?P<name>.*)>)?"
+    r"|(?P<before>.*) \((?P<after>[0-9a-f][0-9a-f`]{0,19})h?\)|<(?P<only>.*)>",
     re.IGNORECASE,
 )
 _PLACE = re.compile(r"(.*?)(?:\+(\w+))?")
-_ADDEND = re.compile(r"(.*?)(?:([-+])0x([0-9a-f]+))?")
+_ADDEND = re.compile(r"(.*?)(?:([-+])0x([0-9a-f]{1,16}))?")
 _LONGEST_INSTRUCTION = 15
 _POOL_ROOM = 256
 
@@ -120,8 +120,8 @@ class _Builder:
         if at is not None and (target := _TARGET.fullmatch(row.text, at)):
             statement.text, statement.transfer = row.text[:at], kind
             self._aim(statement, row, target)
-        elif not code:
-            statement.text = re.sub(r" <.*>$", "", row.text)
+        elif not code and row.text.endswith(">"):
+            statement.text = row.text.partition(" <")[0]
         return statement
 
     def _aim(self, statement: Statement, row: Row, match: re.Match[str]) -> None:

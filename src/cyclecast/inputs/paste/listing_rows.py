@@ -30,7 +30,7 @@ _HEADING = re.compile(
     r"\s*+(?:\d+ +(?=[0-9a-f]{8,} <))?(?:(?P<address>[0-9a-f]+) )?"
     r"<(?P<objdump>.+)>(?: \(File Offset: \w+\))?:"
     r"|Dump of assembler code for function (?P<gdb>.+):"
-    r"|\S+`(?P<lldb>.+):|TEXT (?P<go>\S+)\(SB\).*|(?P<masm>\S.*?)\s+(?:PROC|proc near)\b.*"
+    r"|[^\s`]+`(?P<lldb>.+):|TEXT (?P<go>\S+)\(SB\).*|(?P<masm>\S.*?)(?<!\s)\s++(?:PROC|proc near)\b.*"
 )
 _PLAIN_HEADING = re.compile(r"(?:\w+!)?([^\s/;#].*?)(?: \[\S+ @ \d+\])?:\s*(?:[;#].*)?")
 _RELOCATION = re.compile(

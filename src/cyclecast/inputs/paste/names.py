@@ -13,7 +13,7 @@ TOKEN = re.compile(rf"{_QUOTED}|{_OTHERS}|(?P<name>(?:[^\W\d]|[.?$@]){_TAIL})")
 _DEMANGLED = re.compile(r"::|\w<[\w(]|\w\((?![%,]|\d\))| for |`")
 _PART = re.compile(
     r'"[^"]*"|operator ?(?:\(\)|\[\]|new\[\]|delete\[\]|[-+*/%^&|~!=<>,]{1,3})'
-    r"|\[(?:abi:|clone )[^\]]*\]|`[^\']*\'|->"
+    r"|\[(?:abi:|clone )[^\[\]]*\]|`[^`']*'|->"
     r"|\((?=[%,])|."
 )
 _BEFORE = re.compile(r"[ $#=*]*(?:(?:\w+ ptr|offset) ?)?(?:flat:|[c-gs]s:(?!:)|:\w+:)?", re.IGNORECASE)

@@ -19,7 +19,7 @@ _C_STRING = re.compile(
 
 
 def split_lines(text: str) -> list[str]:
-    return re.split(r"\r*\n|\r", text) if "\r" in text else text.split("\n")
+    return re.split(r"\r{0,3}\n|\r", text) if "\r" in text else text.split("\n")
 
 
 def code_lines(text: str) -> list[str]:
