@@ -11,14 +11,17 @@ _SCRATCH = ".cyclecast-{}.tmp"
 
 
 @contextmanager
-def replacing(path: Path) -> Iterator[Path]:
-    """Yield a scratch path that takes the place of `path` once the body has finished writing it."""
+def replacing(path: Path, like: Path | None = None) -> Iterator[Path]:
+    """Yield a scratch path that takes the place of `path` once the body has finished writing it.
+
+    It gets the mode of the file that it replaces, or failing that of `like`.
+    """
     with failures_named(path):
         if path.exists() and not path.is_file():
             yield path  # a pipe or a device such as /dev/stdout cannot be swapped
             return
         path = Path(os.path.realpath(path))
-        old = path.stat() if path.exists() else None
+        old = next((found.stat() for found in (path, like) if found and found.exists()), None)
         _remove_abandoned(path.parent)
         with _scratch(path.parent, 0o600 if old else 0o666) as scratch:
             yield scratch
@@ -34,7 +37,7 @@ def write_together(folder: Path, files: dict[str, bytes]) -> None:
     added = [folder / name for name in files if not (folder / name).exists()]
     try:
         for name, content in files.items():
-            with replacing(folder / name) as scratch:
+            with replacing(folder / name, like=folder / [*files][-1]) as scratch:
                 scratch.write_bytes(content)
     except OSError:
         for path in added:
@@ -48,9 +51,12 @@ def failures_named(path: Path) -> Iterator[None]:
     """A failed write does not say which file it was for."""
     try:
         yield
-    except OSError as error:
-        cause = os.strerror(error.errno) if error.errno else str(error)
-        raise OSError(error.errno, cause, str(path)) from error
+    except (OSError, RuntimeError) as error:
+        failure = error if isinstance(error, OSError) else error.__context__  # PyTorch hides it
+        if not isinstance(failure, OSError):
+            raise
+        cause = os.strerror(failure.errno) if failure.errno else str(failure)
+        raise OSError(failure.errno, cause, str(path)) from error
 
 
 @contextmanager

@@ -2,7 +2,7 @@ import shutil
 from collections import Counter
 
 import pytest
-from toolchain import build, firmware
+from toolchain import build, build_arm, firmware
 
 import cyclecast
 from cyclecast.isa.blocks import decode_blocks
@@ -76,3 +76,13 @@ def test_bad_input_gets_a_last_line_that_names_it(folder, tmp_path):
     ):
         with pytest.raises(cyclecast.CyclecastError, match=message):
             collect_corpus([path], Wanted())
+
+
+def test_files_of_another_instruction_set_are_dropped_before_any_are_picked(tmp_path):
+    for number in range(8):
+        (tmp_path / f"native{number}").write_bytes(build("flow.c", "-O2").read_bytes())
+    (tmp_path / "arm.o").write_bytes(build_arm("portable.c", "gcc-aarch64", "-O1", "-c").read_bytes())
+    table = collect_corpus(
+        [tmp_path], Wanted(blocks=10, generated=0, isa="aarch64", cpu="cortex-a53", most_files=1)
+    )
+    assert set(table.columns["program"]) == {"arm"}

@@ -196,3 +196,11 @@ def test_an_emulated_run_is_one_path_of_the_blocks_that_recovery_finds(tmp_path,
         rows = [next(remaining) for _ in inside]
         assert ([at for at, _ in rows], sum(cost for _, cost in rows)) == (inside, label)
     assert len(cycles) > 100
+
+
+def test_unicode_text_of_a_trace_that_runs_to_the_end_of_the_code(tmp_path):
+    (tmp_path / "end.s").write_text(".thumb\n.global _start\n.thumb_func\n_start: b 1f\n1: mov r0, r1")
+    elf = build_arm(tmp_path / "end.s", "gcc-m4", "-nostdlib", "-Ttext=0x1000")
+    (tmp_path / "trace.txt").write_text("address\tcycles\n1000\t5\n1002\t8\n", "utf-16")
+    paths, cycles = import_stamped(tmp_path / "trace.txt", elf)
+    assert (paths.addresses.tolist(), cycles[0]) == ([0x1000, 0x1002], 3)
