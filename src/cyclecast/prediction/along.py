@@ -1,14 +1,13 @@
 """Pricing blocks in context without a trace: along likely paths, or over static contexts."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise
 
 import numpy as np
 
 from cyclecast.errors import CyclecastError
-from cyclecast.flow.joining import is_taken
 from cyclecast.flow.program import Function, Loop, Program
 from cyclecast.isa.blocks import Integers, offsets
 from cyclecast.isa.paths import BlockPaths
@@ -42,16 +41,22 @@ def _paths(program: Program, block: Sequence[int] | Integers, starts: Integers) 
 def along_likely_paths(program: Program, before: ProgramSteps, model: Model) -> ProgramSteps:
     """Price each block of a likely path after those before it, and a loop's in its steady state.
 
-    The block's other way out keeps its distance from that figure. A loop that is priced as one block stays so.
+    Any other block is priced as a call of its own. A loop that is priced as one block stays so.
     """
     calls, loops, first = _Walks(), _Walks(), 0
     for function in program.functions:
         if function.isa == program.isa:
             headers = {loop.header for loop in function.loops}
-            calls.add(function, first, headers, None)
+            calls.add(function, first, function.path, headers)
+            left = set(range(len(function.blocks))).difference(function.path)
             for loop in function.loops:
-                if function.blocks[loop.header].address not in before.iterations:
-                    loops.add(function, first, headers, loop)
+                if function.blocks[loop.header].address in before.iterations:
+                    left.difference_update(loop.blocks)
+                else:
+                    loops.add(function, first, loop.path, headers - {loop.header}, repeats=True)
+                    left.difference_update(loop.path)
+            for index in sorted(left):  # so that the longest path is in the same terms as the likely one
+                calls.add(function, first, [index], ())
         first += len(function.blocks)
     alone, predictor = before.quantities["cycles"], context_predictor(model)
     assert isinstance(predictor, PathPredictor)
@@ -63,8 +68,8 @@ def along_likely_paths(program: Program, before: ProgramSteps, model: Model) -> 
         return before
     cycles = predictor.statically(paths.compacted(), len(calls.lengths))[steps]
     chosen, ways = paths.block[steps], np.array([alone.falling, alone.taken])
-    gain = np.nan_to_num(cycles - ways[np.array(calls.jumps + loops.jumps, np.int64), chosen])
-    ways[:, chosen] = np.maximum(ways[:, chosen] + gain, 0)
+    # Which way a branch goes changes little on such a core. Adding 0 keeps a block that has no figure so.
+    ways[:, chosen] = cycles + 0 * ways[:, chosen]
     falling, taken = ways.tolist()
     return before._replace(quantities=before.quantities | {"cycles": Steps(falling, taken, alone.iterations)})
 
@@ -74,21 +79,18 @@ class _Walks:
     blocks: list[int] = field(default_factory=list)
     lengths: list[int] = field(default_factory=list)
     timed: list[int] = field(default_factory=list)  # steps
-    jumps: list[bool] = field(default_factory=list)  # for each of those, whether its branch is taken
 
-    def add(self, function: Function, first: int, headers: set[int], loop: Loop | None) -> None:
-        """A call, or enough iterations to settle. The header of an inner loop stands for it, and is not timed."""
-        blocks, path = function.blocks, loop.path if loop else function.path
-        copies = (
-            1 + math.ceil(_SETTLING_INSTRUCTIONS / sum(blocks[i].instructions for i in path)) if loop else 1
-        )
+    def add(
+        self, function: Function, first: int, path: list[int], inner: Container[int], repeats: bool = False
+    ) -> None:
+        """One pass, or enough to settle. The header of an `inner` loop stands for that loop, and is not timed."""
+        blocks, copies = function.blocks, 1
+        if repeats:
+            copies += math.ceil(_SETTLING_INSTRUCTIONS / sum(blocks[index].instructions for index in path))
         last_copy = len(self.blocks) + (copies - 1) * len(path)
-        for step, (index, following) in enumerate(pairwise([*path, path[0]]), last_copy):
-            if index not in headers or (loop and index == loop.header):
-                self.timed.append(step)
-                self.jumps.append(bool(blocks[index].callee) or is_taken(blocks[index], blocks[following]))
-        self.blocks += [first + index for index in path * copies + path[: bool(loop)]]
-        self.lengths.append(len(path) * copies + bool(loop))
+        self.timed += [step for step, index in enumerate(path, last_copy) if index not in inner]
+        self.blocks += [first + index for index in path * copies + path[:repeats]]
+        self.lengths.append(len(path) * copies + repeats)
 
 
 def over_contexts(
