@@ -1,7 +1,8 @@
 """Running the clang and lld that the ziglang wheel holds."""
 
 import subprocess
-from collections.abc import Sequence
+import tempfile
+from collections.abc import Mapping, Sequence
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -18,3 +19,21 @@ def zig_path() -> Path:
 def run_zig(arguments: Sequence[str | Path], cwd: str | Path) -> subprocess.CompletedProcess[str]:
     """Run a subcommand such as `clang`, `cc` or `ld.lld`. Its output is captured, and it may have failed."""
     return subprocess.run([zig_path(), *arguments], cwd=cwd, capture_output=True, text=True, errors="replace")
+
+
+def build_freestanding(
+    sources: Sequence[Path],
+    constants: Mapping[str, object],
+    options: Sequence[str],
+    link_options: Sequence[str],
+) -> bytes:
+    """Compile and link C and assembly that need no library and no header of the system's."""
+    compiler = ["clang", "-c", "-ffreestanding", "-nostdinc", "-fno-stack-protector", *options]
+    compiler += [f"-D{name}={value}" for name, value in constants.items()]
+    linker = ["ld.lld", *link_options, *(f"{source.stem}.o" for source in sources), "-o", "linked"]
+    with tempfile.TemporaryDirectory() as folder:
+        for step in [*([*compiler, str(source)] for source in sources), linker]:
+            done = run_zig(step, folder)
+            if done.returncode:
+                raise CyclecastError(f"ziglang could not build {sources[0].name}: {done.stderr.strip()}")
+        return Path(folder, "linked").read_bytes()

@@ -16,8 +16,8 @@ from types import ModuleType
 from typing import Self
 
 from cyclecast.errors import CyclecastError
-from cyclecast.measure.compiler import build_program
 from cyclecast.measure.job import CHAIN_CYCLES, Job, Rejected
+from cyclecast.zig import build_freestanding
 
 SAMPLES = 15
 CALLS_PER_REPEAT = 2  # one to warm up
@@ -64,11 +64,11 @@ def host_stubs() -> ModuleType:
 
 def build_runner(stubs: ModuleType, page_bytes: int, source: Path = SOURCE) -> bytes:
     machine = Path(str(stubs.__file__)).parent
-    return build_program(
+    return build_freestanding(
         [source, machine / "machine.S"],
         {"PAGE": page_bytes, "CHAIN_CYCLES": CHAIN_CYCLES} | stubs.RUNNER_CONSTANTS,
         ["-O2", "-fPIE", f"-I{machine}", *stubs.COMPILER_OPTIONS],
-        [f"--image-base={stubs.RUNNER_ADDRESS}"],
+        ["-static", f"--image-base={stubs.RUNNER_ADDRESS}"],
     )
 
 

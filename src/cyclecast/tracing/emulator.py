@@ -19,7 +19,7 @@ from cyclecast.isa import backend
 from cyclecast.tracing.executable import Executable
 from cyclecast.tracing.machine import Machine
 from cyclecast.tracing.shared import CONSTANTS, Shared, Window
-from cyclecast.zig import run_zig
+from cyclecast.zig import build_freestanding
 
 _POLL_SECONDS = 0.005
 
@@ -78,14 +78,9 @@ def _plugin(isa: str, machine: Machine, window: int, windows: int) -> bytes:
         "HISTORIES": items(machine.histories),
         "TABLE_BITS": machine.table_bits,
     }
-    compiler = ["clang", "-c", "-O2", "-w", "-fPIC", "-ffreestanding", "-fno-stack-protector"]
-    compiler += [f"-D{name}={value}" for name, value in constants.items()]
-    with tempfile.TemporaryDirectory() as folder:
-        source = str(Path(__file__).with_name("plugin.c"))
-        for step in ([*compiler, source], ["ld.lld", "-shared", "plugin.o", "-o", "plugin.so"]):
-            if (done := run_zig(step, folder)).returncode:
-                raise CyclecastError(f"ziglang could not build the tracing plugin: {done.stderr.strip()}")
-        return Path(folder, "plugin.so").read_bytes()
+    return build_freestanding(
+        [Path(__file__).with_name("plugin.c")], constants, ["-O2", "-w", "-fPIC"], ["-shared"]
+    )
 
 
 def _options(program: Executable, sysroot: Path | None) -> list[str]:

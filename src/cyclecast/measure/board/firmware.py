@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from cyclecast.isa.thumb.cpus import extensions
 from cyclecast.measure.board.settings import DATA_BYTES
-from cyclecast.measure.compiler import build_program
+from cyclecast.zig import build_freestanding
 
 SLOTS = 16
 CALLS_PER_LAP = 16
@@ -68,11 +68,11 @@ def build_firmware(cpu: str, code: int, data: int) -> Firmware:
     constants |= {"HAS_THUMB2": int("thumb2" in has), "HAS_DSP": int("dsp" in has)}
     constants |= {"HAS_VTOR": int(cpu != "cortex-m0"), "HAS_CACHE": int(cpu == "cortex-m7")}
     symbols = [f"--defsym={name}={value}" for name, value in places.items()]
-    image = build_program(
+    image = build_freestanding(
         [folder / "firmware.c", folder / "entry.S"],
         constants,
         ["--target=thumbv6m-none-eabi", "-Os"],
-        [*symbols, "-T", str(folder / "firmware.ld"), "--entry=start", "--oformat=binary"],
+        ["-static", *symbols, "-T", str(folder / "firmware.ld"), "--entry=start", "--oformat=binary"],
     )
     start, stopped, guard, leave = (word & ~1 for word in struct.unpack_from("<4xI56x3I", image))
     return Firmware(image + bytes(-len(image) % 8), start, stopped, guard, leave, data + _POINTERS + 1088)

@@ -21,8 +21,12 @@ class Monitor:
     """Each line gives the mean power since the line before."""
 
     def __init__(self, settings: MonitorSettings) -> None:
-        import serial
-
+        try:
+            import serial
+        except ModuleNotFoundError:
+            raise CyclecastError(
+                "--monitor needs pyserial: run pip install '.[measure]' in cyclecast's source folder"
+            ) from None
         self._settings = settings
         is_kit = settings.format == "max78000"
         self.rail = settings.rail or ("vcorea" if is_kit else "board")
