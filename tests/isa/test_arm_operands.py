@@ -1,9 +1,7 @@
 """Reads, writes and addresses of Arm instructions, as the architecture manuals give them."""
 
-import re
-import subprocess
-
 import pytest
+from assembling import encodings
 
 from cyclecast.encode.splitter import split_instruction
 from cyclecast.isa import backend
@@ -24,11 +22,7 @@ NAMES_32 += [*(f"s{n}" for n in range(32)), *(f"d{n}" for n in range(16, 32))]
 
 
 def assemble(isa, text):
-    command = ["llvm-mc-22", "-show-encoding", *TARGETS[isa]]
-    done = subprocess.run(command, input=text.replace(";", "\n"), capture_output=True, text=True, check=True)
-    return bytes.fromhex(
-        "".join(re.findall(r"encoding: \[(.*)\]", done.stdout)).replace("0x", "").replace(",", "")
-    )
+    return b"".join(encodings(text, *TARGETS[isa]))
 
 
 def decoded(isa, text):

@@ -2,12 +2,9 @@
 
 import platform
 import sys
-import tempfile
-from functools import cache
-from pathlib import Path
 
 import pytest
-from toolchain import run
+from assembling import gnu_assemble
 
 from cyclecast.labels.table import Table
 
@@ -19,18 +16,7 @@ ADD, IMUL = "add rax, rbx", "imul rax, rax"
 
 def assemble(text):
     """`top` is the first byte."""
-    return assemble_with("", f".intel_syntax noprefix\ntop: {text}")
-
-
-@cache
-def assemble_with(prefix, source):
-    """GNU as is the oracle for what the bytes mean."""
-    with tempfile.TemporaryDirectory() as name:
-        folder = Path(name)
-        (folder / "block.s").write_text(source + "\n")
-        run(f"{prefix}as", folder / "block.s", "-o", folder / "block.o")
-        run(f"{prefix}objcopy", "-O", "binary", "-j", ".text", folder / "block.o", folder / "block")
-        return (folder / "block").read_bytes()
+    return gnu_assemble(f".intel_syntax noprefix\ntop: {text}")
 
 
 def table_of(*texts, **columns):

@@ -9,7 +9,7 @@ from functools import cache
 from pathlib import Path
 
 import pytest
-from measure.measuring import assemble_with
+from assembling import gnu_assemble
 
 from cyclecast.errors import CyclecastError
 from cyclecast.measure import outcome, timer
@@ -26,7 +26,7 @@ _FOLDER = tempfile.TemporaryDirectory(prefix="cyclecast-tests-")
 
 
 def assemble(text):
-    return assemble_with("aarch64-linux-gnu-", f".arch armv8.2-a+sve\ntop: {text}")
+    return gnu_assemble(f".arch armv8.2-a+sve\ntop: {text}", "aarch64-linux-gnu-")
 
 
 @cache

@@ -160,6 +160,11 @@ def test_a_deadline_returns_only_the_rows_that_were_tried():
     assert not len(measure_table(table_of(ADD), Settings(), deadline=time.monotonic()))
 
 
+def test_a_table_of_another_instruction_set_is_refused():
+    with pytest.raises(CyclecastError, match="holds thumb code, but this machine runs only x86-64"):
+        measure_table(table_of(ADD, isa=["thumb"]), Settings())
+
+
 def test_a_missing_compiler_is_named(blocks):
     hidden = (
         "import sys; sys.modules['ziglang'] = None; from cyclecast.cli.main import main; sys.exit(main())"
@@ -168,4 +173,4 @@ def test_a_missing_compiler_is_named(blocks):
         [sys.executable, "-c", hidden, "measure", blocks, "-o", "out"], capture_output=True, text=True
     )
     assert done.returncode == 2
-    assert "pip install '.[measure]'" in done.stderr
+    assert "needs the ziglang package" in done.stderr

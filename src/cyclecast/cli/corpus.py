@@ -3,6 +3,7 @@
 import argparse
 from pathlib import Path
 
+from cyclecast.cli.labelling import check_writable
 from cyclecast.cli.options import refuse_overwriting, whole_number
 from cyclecast.errors import CyclecastError
 from cyclecast.isa import canonical_isa
@@ -47,6 +48,7 @@ def run(arguments: argparse.Namespace) -> None:
     if not 0 <= arguments.generated <= 0.9:
         raise CyclecastError("--generated is a share from 0 to 0.9")
     refuse_overwriting(arguments.output, arguments.paths)
+    check_writable(arguments.output)
     wanted = Wanted(
         blocks=arguments.blocks,
         generated=arguments.generated,

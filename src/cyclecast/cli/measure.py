@@ -2,13 +2,13 @@
 
 import argparse
 import re
-from collections import Counter
 from pathlib import Path
 
 from cyclecast.cli.board_options import add_board_options, board_settings
+from cyclecast.cli.labelling import add_table_options, check_writable, note_outcomes
 from cyclecast.cli.options import given, refuse_without
 from cyclecast.errors import CyclecastError
-from cyclecast.labels.table import Table, read_table, read_tables, write_table
+from cyclecast.labels.table import read_table, read_tables, write_table
 from cyclecast.measure.campaign import Settings, measure_table
 from cyclecast.measure.energy import EnergySettings
 from cyclecast.measure.job import LOOP, UNROLLED
@@ -18,9 +18,8 @@ from cyclecast.text import counted
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_table_options(parser)
     add = parser.add_argument
-    add("tables", nargs="+", type=Path, metavar="TABLE", help="Parquet or CSV with a 'hex' column")
-    add("-o", "--output", required=True, type=Path, metavar="TABLE", help="CSV if so named, else Parquet")
     add(
         "--definition",
         choices=(UNROLLED, LOOP),
@@ -67,11 +66,11 @@ def run(arguments: argparse.Namespace) -> None:
         write_table(labelled, output)
         if journal:
             journal.unlink()
-        _summarise(labelled, "reason", "cycles")
+        note_outcomes(labelled, "cycles")
         if settings.board and (changed := sum(map(bool, labelled.columns["removed"]))):
             note(f"{counted(changed, 'block')} lost stack or sleep instructions; see the 'removed' column")
     if arguments.energy or arguments.energy_from:
-        _summarise(labelled, "energy_reason", "energy")
+        note_outcomes(labelled, "energy", "energy_reason")
 
 
 def _settings(arguments: argparse.Namespace) -> Settings:
@@ -91,21 +90,10 @@ def _settings(arguments: argparse.Namespace) -> Settings:
 
 
 def _check_output(output: Path, arguments: argparse.Namespace, settings: Settings) -> None:
-    """Refuse now what would otherwise fail, or lose data, after the whole campaign."""
-    if output.is_dir():
-        raise CyclecastError(f"{output} is a folder; give -o the name of a table")
-    if not output.parent.is_dir():
-        raise CyclecastError(f"there is no folder {output.parent} to write {output.name} in")
+    check_writable(output)
     if not output.exists():
         return
     if settings.shard[1] > 1 and any(map(output.samefile, arguments.tables)):
         raise CyclecastError(f"one shard would replace the whole of {output}; give -o another name")
     if arguments.energy_from and output.samefile(arguments.energy_from):
         raise CyclecastError(f"the labels would replace the readings in {output}; give -o another name")
-
-
-def _summarise(table: Table, reason_column: str, quantity: str) -> None:
-    reasons = Counter(filter(None, table.columns[reason_column]))
-    note(f"labelled {len(table) - reasons.total():,} of {counted(len(table), 'block')} with {quantity}")
-    for reason, count in reasons.most_common():
-        note(f"{count:>9,}  {reason}")

@@ -1,9 +1,9 @@
 """cyclecast simulate"""
 
 import argparse
-from collections import Counter
 from pathlib import Path
 
+from cyclecast.cli.labelling import add_table_options, check_writable, note_outcomes
 from cyclecast.cli.options import refuse_overwriting, whole_number
 from cyclecast.errors import CyclecastError
 from cyclecast.labels.kinds import DEFINITIONS, QUANTITIES
@@ -11,15 +11,11 @@ from cyclecast.labels.table import read_tables, write_table
 from cyclecast.measure.simulation.energy import CAUTION, SUPPLIED, EnergyCosts, read_energy_costs
 from cyclecast.measure.simulation.simulate import CPUS, Simulator
 from cyclecast.progress import note
-from cyclecast.text import counted
-
-_MOST_REASONS = 10
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_table_options(parser)
     add = parser.add_argument
-    add("tables", nargs="+", type=Path, metavar="TABLE", help="Parquet or CSV with a 'hex' column")
-    add("-o", "--output", required=True, type=Path, metavar="TABLE", help="CSV if so named, else Parquet")
     add("--cpu", required=True, metavar="NAME", help=", ".join(CPUS))
     add("--definition", choices=DEFINITIONS, default="unrolled", help="'loop' counts the final branch, taken")
     add("--quantity", choices=QUANTITIES, help="default: cycles, or energy with --energy-costs")
@@ -42,13 +38,8 @@ def _energy_costs(arguments: argparse.Namespace) -> EnergyCosts | None:
 
 def run(arguments: argparse.Namespace) -> None:
     refuse_overwriting(arguments.output, [*arguments.tables, *filter(None, [arguments.energy_costs])])
+    check_writable(arguments.output)
     simulator = Simulator(arguments.cpu, arguments.wait_states, _energy_costs(arguments))
     table = simulator.table(read_tables(arguments.tables), arguments.definition)
     write_table(table, arguments.output)
-    reasons = Counter(filter(None, table.columns["reason"]))
-    done = f"{len(table) - reasons.total():,} of {counted(len(table), 'block')}"
-    note(f"{table.columns['source'][0]} {done} in {arguments.output}")
-    for reason, count in reasons.most_common(_MOST_REASONS):
-        note(f"{count:>9,}  {reason}")
-    if len(reasons) > _MOST_REASONS:
-        note("the 'reason' column has the others")
+    note_outcomes(table, f"{table.columns['source'][0]} {'energy' if simulator.energy_costs else 'cycles'}")

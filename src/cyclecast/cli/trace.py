@@ -6,6 +6,7 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
+from cyclecast.cli.labelling import check_writable
 from cyclecast.cli.options import positive_number, refuse_overwriting, refuse_without, whole_number
 from cyclecast.errors import CyclecastError
 from cyclecast.labels.table import write_table
@@ -13,10 +14,9 @@ from cyclecast.labels.traces import Traces, trace_table
 from cyclecast.measure import in_context
 from cyclecast.measure.in_context import Job
 from cyclecast.measure.simulation.simulate import Simulator
-from cyclecast.progress import note, progress_bar
+from cyclecast.progress import note
 from cyclecast.text import counted
 from cyclecast.tracing.emulator import Setup
-from cyclecast.tracing.executable import find_executable
 
 _MOST_WINDOWS = 100_000
 
@@ -66,28 +66,13 @@ def run(arguments: argparse.Namespace) -> None:
         for found in (sorted(path.iterdir()) if path.is_dir() else [path])
     ]
     refuse_overwriting(arguments.output, [*paths, *filter(None, [arguments.stamped])])
-    if not arguments.output.resolve().parent.is_dir():
-        raise CyclecastError(f"there is no folder {arguments.output.parent} to write the table in")
+    check_writable(arguments.output)
     try:
         words = shlex.split(arguments.args)
     except ValueError as error:
         raise CyclecastError(f"--args cannot be read: {error}") from None
-    label, setup = (
-        _method(arguments),
-        Setup(windows=arguments.windows, sysroot=arguments.sysroot, is_quiet=True),
-    )
-    runs = []
-    with progress_bar("tracing", len(paths), disable=len(paths) < 2) as bar:
-        for path in paths:
-            try:
-                runs.append(label(Job(find_executable(str(path), runs=not arguments.stamped), words, setup)))
-            except CyclecastError as error:
-                if len(paths) == 1:
-                    raise
-                note(f"leaving out {path}: {error}")
-            bar.update()
-    if not runs:
-        raise CyclecastError("no program could be traced")
+    setup = Setup(windows=arguments.windows, sysroot=arguments.sysroot, is_quiet=True)
+    runs = in_context.label_programs(paths, words, setup, _method(arguments), runs=not arguments.stamped)
     table = trace_table(*runs)
     write_table(table, arguments.output)
     note(f"{arguments.output}: {counted(len(table), 'executed block')} of {counted(len(runs), 'run')}")

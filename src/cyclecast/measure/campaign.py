@@ -8,10 +8,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from cyclecast.errors import CyclecastError
-from cyclecast.isa import THUMB, canonical_isa
+from cyclecast.isa import THUMB
 from cyclecast.labels.table import Table
 from cyclecast.measure.board.settings import BoardSettings
-from cyclecast.measure.columns import energy_columns, relabelled, with_changed_blocks
+from cyclecast.measure.columns import check_runs_on, energy_columns, relabelled, with_changed_blocks
 from cyclecast.measure.cores import choose_cores, cpu_name
 from cyclecast.measure.crew import Crew
 from cyclecast.measure.energy import Energy
@@ -39,7 +39,7 @@ def measure_table(
     """
     isa = THUMB if settings.board else host_stubs().ISA
     cpu = settings.board.cpu if settings.board else cpu_name(choose_cores()[0])
-    _check_instruction_set(table, isa, cpu if settings.board else "this machine")
+    check_runs_on(table, isa, cpu if settings.board else "this machine")
     blocks = table.blocks()
     rows = range(settings.shard[0] - 1, len(blocks), settings.shard[1])
     if not rows:
@@ -77,14 +77,6 @@ def _crew(stack: ExitStack, settings: Settings, deadline: float | None) -> "Crew
     from cyclecast.measure.board.crew import BoardCrew
 
     return BoardCrew(stack, settings, settings.board, deadline)
-
-
-def _check_instruction_set(table: Table, isa: str, machine: str) -> None:
-    names = table.column("isa") or []
-    foreign = {name for name in set(names) if name and canonical_isa(str(name)) != isa}
-    if foreign:
-        rows = [row for row, name in enumerate(names) if name in foreign]
-        raise table.fault(rows, f"{machine} runs only {isa} code")
 
 
 def _identity(blocks: Sequence[bytes], cpu: str, settings: Settings) -> str:

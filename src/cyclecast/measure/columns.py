@@ -4,11 +4,17 @@ from collections.abc import Sequence
 from dataclasses import fields
 from typing import Any
 
+from cyclecast.errors import CyclecastError
 from cyclecast.labels.table import Table
 from cyclecast.measure.energy import Energy
 
 _LABEL_COLUMNS = {"cycles", "spread", "reason", "cpu", "isa", "definition", "source"}
 _LABEL_COLUMNS |= {"loop_control", "code_memory"}
+
+
+def check_runs_on(table: Table, isa: str, machine: str) -> None:
+    if (stated := table.isa()) not in (None, isa):
+        raise CyclecastError(f"{table.name} holds {stated} code, but {machine} runs only {isa}")
 
 
 def is_energy_column(title: str) -> bool:

@@ -20,10 +20,9 @@ from cyclecast.isa.blocks import Blocks, Integers, decode_blocks
 from cyclecast.labels.kinds import Definition
 from cyclecast.labels.table import Table
 from cyclecast.measure import generate
-from cyclecast.measure.corpus_files import find_binaries, program_name, sampled_image
+from cyclecast.measure.corpus_files import find_binaries, note_skipped, program_name, sampled_image
 from cyclecast.memory import collector_paused
-from cyclecast.progress import note, progress_bar
-from cyclecast.text import counted
+from cyclecast.progress import progress_bar
 
 _LENGTH_EDGES = np.array([5, 10, 20, 50])
 _LENGTH_SHARES = np.array([0.2, 0.25, 0.2, 0.25, 0.1])
@@ -75,8 +74,7 @@ def collect_corpus(paths: Sequence[Path], wanted: Wanted, deadline: float = math
                     raise
                 skipped.append(error)
             bar.update()
-    if skipped:
-        note(f"skipped {counted(len(skipped), 'file')}, the first because: {skipped[0]}")
+    note_skipped(skipped)
     if not collector.rows:
         raise CyclecastError(f"found no {'loop' if wanted.definition == 'loop' else 'block'} in those files")
     # A small input gets no more than its share of generated blocks.

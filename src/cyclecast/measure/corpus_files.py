@@ -7,13 +7,16 @@ from fnmatch import fnmatch
 from pathlib import Path
 from random import Random
 
+from cyclecast.errors import CyclecastError
 from cyclecast.inputs.containers import load_image
 from cyclecast.inputs.formats import ARCHIVE, UNIVERSAL, container_of, stated_isa
 from cyclecast.inputs.image import Image, Region
 from cyclecast.inputs.reading import read_binary
 from cyclecast.isa import A32, THUMB
+from cyclecast.progress import note
+from cyclecast.text import counted
 
-_WINDOW_BYTES = 16_384
+_WINDOW_BYTES, _FEWEST_WINDOWS = 16_384, 4
 _HEAD_BYTES = 1024  # enough for `stated_isa`
 
 
@@ -55,6 +58,11 @@ def _under(folder: Path, isa: str | None) -> list[Path]:
     return binaries or archives
 
 
+def note_skipped(skipped: Sequence[CyclecastError]) -> None:
+    if skipped:
+        note(f"skipped {counted(len(skipped), 'file')}, the first because: {skipped[0]}")
+
+
 def sampled_image(path: Path, most_bytes: int, random: Random) -> Image:
     """The file with about `most_bytes` of its code, in runs of whole functions, so size costs no time."""
     with path.open("rb") as file:
@@ -67,8 +75,9 @@ def sampled_image(path: Path, most_bytes: int, random: Random) -> Image:
     ):
         return image
     windows: list[list[int]] = []
+    window_bytes = min(_WINDOW_BYTES, most_bytes // _FEWEST_WINDOWS)
     for address, size, _ in sorted(image.frames):
-        if windows and address + size - windows[-1][0] <= _WINDOW_BYTES:
+        if windows and address + size - windows[-1][0] <= window_bytes:
             windows[-1][1] = max(windows[-1][1], address + size)
         elif not windows or address >= windows[-1][1]:
             windows.append([address, address + size])

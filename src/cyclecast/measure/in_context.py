@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from hashlib import sha256
 from pathlib import Path
@@ -22,8 +22,9 @@ from cyclecast.measure.probe import probe_blocks, typical
 from cyclecast.measure.sampling import Samples, sample_run
 from cyclecast.measure.simulation.simulate import Simulator
 from cyclecast.measure.stamped import import_stamped
+from cyclecast.progress import note, progress_bar
 from cyclecast.tracing.emulator import Setup
-from cyclecast.tracing.executable import Executable
+from cyclecast.tracing.executable import Executable, find_executable
 from cyclecast.tracing.machine import Machine, host_machine
 from cyclecast.tracing.run import Run, trace_run
 
@@ -46,6 +47,25 @@ class Job(NamedTuple):
     program: Executable
     arguments: Sequence[str]
     setup: Setup
+
+
+def label_programs(
+    paths: Sequence[Path], arguments: Sequence[str], setup: Setup, method: Callable[[Job], Traces], runs: bool
+) -> list[Traces]:
+    """Of several programs, one that fails is left out with a note. `runs` says whether `method` runs them."""
+    traced = []
+    with progress_bar("tracing", len(paths), disable=len(paths) < 2) as bar:
+        for path in paths:
+            try:
+                traced.append(method(Job(find_executable(str(path), runs=runs), arguments, setup)))
+            except CyclecastError as error:
+                if len(paths) == 1:
+                    raise
+                note(f"leaving out {path}: {error}")
+            bar.update()
+    if not traced:
+        raise CyclecastError("no program could be traced")
+    return traced
 
 
 def labelled(

@@ -11,14 +11,14 @@ from numpy.typing import NDArray
 
 from cyclecast.errors import CyclecastError
 from cyclecast.flow.recover import recover_program
-from cyclecast.inputs.elf import load_elf
+from cyclecast.inputs.containers import load_image
 from cyclecast.inputs.formats import is_binary
 from cyclecast.inputs.reading import HEAD_BYTES, read_binary
 from cyclecast.isa import X86_64
 from cyclecast.labels.pairs import build_numbers
 from cyclecast.labels.table import parse_table
 from cyclecast.labels.traces import Traces, is_trace_table, read_traces
-from cyclecast.measure.corpus_files import find_binaries, program_name
+from cyclecast.measure.corpus_files import find_binaries, note_skipped, program_name
 from cyclecast.memory import collector_paused
 from cyclecast.progress import note, progress_bar
 from cyclecast.text import counted
@@ -69,7 +69,7 @@ class Listings:
     def add_file(self, path: Path) -> None:
         with path.open("rb") as file:
             if is_binary(file.peek(HEAD_BYTES)[:HEAD_BYTES]):
-                image = load_elf(read_binary(file, str(path)), str(path))
+                image = load_image(read_binary(file, str(path)), str(path))
                 self.expect(image.isa, str(path))
                 functions = [f for f in recover_program(image).functions if f.isa == image.isa]
                 name = program_name(path)
@@ -106,8 +106,7 @@ def read_listings(paths: Sequence[Path], isa: str | None, most_blocks: int) -> L
             except CyclecastError as error:
                 skipped.append(error)
             bar.update()
-    if skipped:
-        note(f"skipped {counted(len(skipped), 'file')}, the first because: {skipped[0]}")
+    note_skipped(skipped)
     if not any(block.code for block in listings.blocks):
         raise CyclecastError(f"found no code in {listings.name}")
     return listings

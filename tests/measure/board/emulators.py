@@ -6,7 +6,7 @@ import subprocess
 from contextlib import contextmanager
 
 import pytest
-from measure.measuring import assemble_with
+from assembling import gnu_assemble
 
 from cyclecast.labels.table import Table
 from cyclecast.measure.campaign import BoardSettings
@@ -37,8 +37,8 @@ def emulator(cpu):
 
 
 def thumb(text):
-    return assemble_with(
-        "arm-none-eabi-", f".syntax unified; .cpu cortex-m7; .fpu fpv5-d16; .thumb\ntop: {text}"
+    return gnu_assemble(
+        f".syntax unified; .cpu cortex-m7; .fpu fpv5-d16; .thumb\ntop: {text}", "arm-none-eabi-"
     )
 
 

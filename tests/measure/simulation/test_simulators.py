@@ -1,12 +1,11 @@
 """The simulators against the worked examples of Arm's manuals, published timings, and each other's modes."""
 
 import re
-import subprocess
-from functools import cache
 from random import Random
 
 import numpy as np
 import pytest
+from assembling import encodings
 
 from cyclecast.cli.main import main
 from cyclecast.compiled import Scan
@@ -18,18 +17,11 @@ from cyclecast.measure.simulation.energy import EVENTS, SUPPLIED, read_energy_co
 from cyclecast.measure.simulation.simulate import CPUS, Simulator
 
 M0, M4, M7, A53, A72 = CPUS
+TARGETS = {"thumb": ["-triple=thumbv7em", "-mcpu=cortex-m7"], "aarch64": ["-triple=aarch64", "-mattr=+all"]}
 
 
-@cache
 def pieces(text, isa="thumb"):
-    target = (
-        ["-triple=thumbv7em", "-mcpu=cortex-m7"] if isa == "thumb" else ["-triple=aarch64", "-mattr=+all"]
-    )
-    command = ["llvm-mc-22", "-show-encoding", *target]
-    listing = subprocess.run(
-        command, input=text.replace(";", "\n"), capture_output=True, text=True, check=True
-    )
-    return [bytes.fromhex(re.sub("0x|,", "", found)) for found in re.findall(r"g: \[(.*)\]", listing.stdout)]
+    return encodings(text, *TARGETS[isa])
 
 
 def code(text, isa="thumb"):
@@ -184,6 +176,16 @@ def test_bad_energy_costs_are_refused(tmp_path, text, problem):
     (tmp_path / "costs.csv").write_text(text)
     with pytest.raises(CyclecastError, match=problem):
         read_energy_costs(tmp_path / "costs.csv")
+
+
+@pytest.mark.parametrize(
+    ("separator", "point", "encoding"), [(";", ",", "utf-8-sig"), ("\t", ".", "utf-16"), (",", ".", "utf-8")]
+)
+def test_energy_costs_are_read_as_spreadsheets_save_them(tmp_path, separator, point, encoding):
+    rows = [["My board"], ["Note", "Energy_nJ", " Event"], ["", "", ""]]
+    rows += [["", f"{place}{point}25", event.title()] for place, event in enumerate(EVENTS)]
+    (tmp_path / "costs.csv").write_text("\r\n".join(map(separator.join, rows)), encoding)
+    assert read_energy_costs(tmp_path / "costs.csv") == {event: at + 0.25 for at, event in enumerate(EVENTS)}
 
 
 def test_llvm_keeps_its_place_past_a_refused_instruction():

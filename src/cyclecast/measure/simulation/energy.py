@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cyclecast.errors import CyclecastError
+from cyclecast.inputs.reading import as_text
 from cyclecast.isa.instruction import Instruction
 from cyclecast.labels.table import numbers
 from cyclecast.measure.simulation.execution import Execution, mnemonic, reads_flash, words
@@ -26,26 +27,36 @@ EnergyCosts = dict[str, float]  # nJ for each of EVENTS
 
 def read_energy_costs(path: Path) -> EnergyCosts:
     """A CSV file with a row for each event: its name, then its cost in nJ. Lines from # on are comments."""
-    with path.open(encoding="utf-8-sig", errors="replace") as file:
-        text = file.read(_MOST_CHARACTERS)
-    lines = [line for line in text.splitlines() if line.strip() and not line.startswith("#")]
+    with as_text(path.open("rb")) as file:
+        lines = [line for line in file.read(_MOST_CHARACTERS).splitlines() if not line.startswith("#")]
     try:
-        rows = [[cell.strip() for cell in row] for row in csv.reader(lines)]
+        titles, *rows = _from_header_on(lines, path)
     except csv.Error as error:
         raise CyclecastError(f"{path} is not a CSV file: {error}") from None
-    if not rows or rows[0][:2] != ["event", "energy_nj"]:
-        raise CyclecastError(f"{path} does not start with the header 'event,energy_nj'")
+    named = [dict(zip(titles, row, strict=False)) for row in rows]
     costs: EnergyCosts = {}
-    for event, *cells in rows[1:]:
-        (cost,) = numbers(cells[:1] or [""])
+    for row, cells, cost in zip(
+        rows, named, numbers([cells.get("energy_nj") for cells in named]), strict=True
+    ):
+        event = cells.get("event", "")
         if event not in EVENTS or event in costs:
             raise CyclecastError(f"{path}: '{event[:40]}' is repeated or is not one of {listed(EVENTS, 6)}")
-        if not 0 <= cost < math.inf or any(cells[len(rows[0]) - 1 :]):
+        if not 0 <= cost < math.inf or any(row[len(titles) :]):
             raise CyclecastError(f"{path}: the cost of {event} is not a number from 0 up, such as 0.95")
         costs[event] = cost
     if missing := [event for event in EVENTS if event not in costs]:
         raise CyclecastError(f"{path} has no cost for {listed(missing, 6)}; write 0 for a free event")
     return costs
+
+
+def _from_header_on(lines: list[str], path: Path) -> list[list[str]]:
+    """The rows that are not empty, in lower case."""
+    for separator in ",;\t|":
+        rows = [[cell.strip().lower() for cell in row] for row in csv.reader(lines, delimiter=separator)]
+        for index, row in enumerate(rows):
+            if "event" in row and "energy_nj" in row:
+                return list(filter(any, rows[index:]))
+    raise CyclecastError(f"{path} does not have the header 'event,energy_nj'")
 
 
 def _cost(instruction: Instruction, costs: EnergyCosts) -> float:
