@@ -43,8 +43,22 @@ def test_a_better_network_joins_the_others_and_becomes_the_cpus_model():
     assert verdict.new.error < verdict.in_use.error
     installed = find_model("znver5")
     assert installed.folder == user_models() / "znver5"
-    assert installed.card.network("cycles", "loop") == bundled.card.network("cycles", "loop")
+    for definition in ("loop", "context"):
+        assert installed.card.network("cycles", definition) == bundled.card.network("cycles", definition)
     assert cyclecast.predict(b"\x90", "znver5").label_source == "modelled"
+
+
+@pytest.mark.parametrize(
+    ("cpu", "base", "keeps"),
+    [("znver5", "skylake", True), ("new", "znver5", False), ("skylake", "znver5", False)],
+)
+def test_the_bundled_network_in_context_goes_only_to_its_own_cpu(tmp_path, cpu, base, keeps):
+    bundled = find_model("znver5").card.network("cycles", "context")
+    assert bundled
+    adapt([lawful_labels(300, cpu=cpu)], find_model(base), None, 0, tmp_path)
+    saved = open_model(tmp_path)
+    assert saved.card.network("cycles", "context") == (bundled if keeps else None)
+    assert all(saved.read(name) for network in saved.card.networks for name in network.files)
 
 
 def test_from_programs_to_a_model_of_this_machine(command, tmp_path):
@@ -73,7 +87,7 @@ def test_a_board_is_calibrated_through_its_gdb_server(command, monkeypatch, tmp_
     with emulator("cortex-m4") as board:
         monkeypatch.setattr("cyclecast.cli.calibrate.board_settings", lambda _: board)
         report = command("calibrate", firmware("gcc-m4"), "--minutes", 0.4, "-o", tmp_path)
-    (network,) = open_model(tmp_path).card.networks
+    network = open_model(tmp_path).card.network("cycles", "unrolled")
     assert "Saved in" in report
     assert network.training.base.startswith("cortex-m")
     assert network.label_source == "simulated"  # an emulator's counts never pass for measurements
@@ -83,4 +97,4 @@ def test_bad_requests_are_refused_before_any_work(refusal, tmp_path):
     assert "no model for CPU" in refusal("calibrate", "--base", "pentium")
     assert "reads thumb" in refusal("calibrate", "--base", "cortex-m4")
     assert "needs firmware" in refusal("calibrate", "--board", "127.0.0.1:1", "--cpu", "cortex-m4")
-    assert "found no binary" in refusal("calibrate", tmp_path)
+    assert "found no x86-64 binary" in refusal("calibrate", tmp_path)

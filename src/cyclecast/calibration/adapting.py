@@ -10,14 +10,14 @@ import msgspec
 import numpy as np
 
 from cyclecast.errors import CyclecastError
-from cyclecast.labels.kinds import Definition, Quantity
+from cyclecast.labels.kinds import IN_CONTEXT, Definition, Quantity
 from cyclecast.labels.labelled import Labelled
 from cyclecast.labels.splits import hold_out, pick_programs
 from cyclecast.prediction.predictor import Predictor
 from cyclecast.progress import note
 from cyclecast.targets.card import HeldOut, Network
-from cyclecast.targets.folder import Model, open_model, save_model
-from cyclecast.targets.lookup import model_folders
+from cyclecast.targets.folder import CARD, Model, open_model, save_model
+from cyclecast.targets.lookup import BUNDLED, model_folders
 from cyclecast.training.judging import held_out_error
 from cyclecast.training.train import Plan, train
 
@@ -26,6 +26,8 @@ _GENTLE_RATE = 5e-4  # for a base that already models this CPU, and has much to 
 _SETUP_SECONDS_A_BLOCK = 1.5e-4  # decoding before the training, and judging after it
 _LEAST_MINUTES = 0.02
 _MOST_EPOCHS = 100
+
+_Chosen = dict[tuple[Quantity, Definition], tuple[Model, Network]]  # each with the model that holds it
 
 
 class Verdict(NamedTuple):
@@ -91,7 +93,7 @@ def adapt(
             verdicts.append(
                 Verdict(labelled.quantity, labelled.definition, base_error, in_use_error, new_error)
             )
-        return verdicts, new is not None and _install(new, verdicts, in_use, destination)
+        return verdicts, new is not None and _install(new, verdicts, base, in_use, destination)
 
 
 def _error(model: Model | None, judges: Labelled, method: str = "") -> HeldOut | None:
@@ -101,13 +103,22 @@ def _error(model: Model | None, judges: Labelled, method: str = "") -> HeldOut |
     return held_out_error(costs, judges.values, method)
 
 
-def _install(new: Model, verdicts: Sequence[Verdict], in_use: Model | None, destination: Path) -> bool:
+def _in_context(cpu: str, base: Model) -> _Chosen:
+    """No network in context is trained here, so the CPU's own goes along. Another CPU's never does."""
+    bundled = [open_model(BUNDLED / cpu)] if (BUNDLED / cpu / CARD).exists() else []
+    for model in (base, *bundled):
+        if model.card.cpu == cpu and (network := model.card.network("cycles", IN_CONTEXT)):
+            return {(network.quantity, network.definition): (model, network)}
+    return {}
+
+
+def _install(
+    new: Model, verdicts: Sequence[Verdict], base: Model, in_use: Model | None, destination: Path
+) -> bool:
     """The better of each pair of networks. Another CPU's model is left in use unless the first beats it."""
-    chosen: dict[tuple[Quantity, Definition], tuple[Model, Network]] = {}
+    chosen = _in_context(new.card.cpu, base)
     if in_use and in_use.card.cpu == new.card.cpu:
-        chosen = {
-            (network.quantity, network.definition): (in_use, network) for network in in_use.card.networks
-        }
+        chosen |= {(n.quantity, n.definition): (in_use, n) for n in in_use.card.networks}
     elif not verdicts[0].is_better:
         return False
     winners = {(verdict.quantity, verdict.definition) for verdict in verdicts if verdict.is_better}

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from textwrap import wrap
 
-from cyclecast.labels.kinds import Definition, Quantity
+from cyclecast.labels.kinds import IN_CONTEXT, Definition, Quantity
 from cyclecast.report.columns import columns
 from cyclecast.report.wording import against
 from cyclecast.targets.card import LENGTH_GROUPS, Network
@@ -12,6 +12,14 @@ from cyclecast.targets.folder import Model
 from cyclecast.targets.lookup import BUNDLED
 from cyclecast.text import counted, printable
 from cyclecast.training.pretrained import PretrainedCard
+
+_ERRORS_IN_CONTEXT = "Errors in context are those of single blocks in a run, not of the run's total."
+
+
+def _predicts(network: Network) -> str:
+    if network.definition == IN_CONTEXT:
+        return f"{network.quantity} in context"
+    return f"{network.definition} {network.quantity}"
 
 
 def describe_error(network: Network) -> str:
@@ -44,11 +52,13 @@ def describe_training(model: Model, quantity: Quantity, definition: Definition) 
     network = model.card.network(quantity, definition)
     assert network is not None
     lines = [
-        f"{model.folder}: {definition} {quantity} of {model.card.cpu}, from {network.label_source} labels",
+        f"{model.folder}: {_predicts(network)} of {model.card.cpu}, from {network.label_source} labels",
         f"{network.architecture} ({network.preset}), {counted(network.parameters, 'parameter')}, "
         f"{network.training.epochs:g} epochs in {network.training.minutes:g} minutes",
         describe_error(network),
     ]
+    if definition == IN_CONTEXT and network.held_out:
+        lines.append(_ERRORS_IN_CONTEXT)
     if not network.intervals:
         lines.append("too few blocks were held out to calibrate intervals, so predictions will have none")
     return "\n".join(map(printable, lines))
@@ -81,7 +91,7 @@ def list_models(models: Sequence[Model], default: str | None, host: str) -> str:
             rows.append(
                 [
                     *(["", ""] if position else [name, model.card.isa]),
-                    f"{network.definition} {network.quantity}",
+                    _predicts(network),
                     network.label_source,
                     *(errors.get(group, "-") for group in LENGTH_GROUPS),
                     "" if position else place,
@@ -95,6 +105,7 @@ def list_models(models: Sequence[Model], default: str | None, host: str) -> str:
         "",
         f"* the default; {advice}.",
         "Errors are means over held-out blocks, by instructions in the block.",
+        *[_ERRORS_IN_CONTEXT] * any(model.card.network("cycles", IN_CONTEXT) for model in models),
         *_hardware_notes(models),
     ]
     return "\n".join(columns(header, rows, "<<<<>><") + notes)
