@@ -1,11 +1,12 @@
 import json
 
+from assembling import assemble
 from lawful import lawful_labels, lawful_table
 
 from cyclecast.cli.main import main
 from cyclecast.evaluation.experiments import Experiments
 from cyclecast.evaluation.runs import Setup
-from cyclecast.evaluation.studies import STUDIES, entries_of
+from cyclecast.evaluation.studies import entries_of
 from cyclecast.labels.table import Table, write_table
 from cyclecast.targets.folder import open_model
 
@@ -51,10 +52,16 @@ def test_no_test_block_is_trained_on(tmp_path):
     assert any("holds other blocks of the test programs" in remark for remark in experiments.remarks)
 
 
-def test_an_instruction_set_without_ithemals_tokenizer_keeps_the_other_models():
-    titles = {study: [entry.title for entry in entries_of(study, "paper", False)] for study in STUDIES}
-    assert titles["baselines"] == ["DeepPM+", "Ithemal+", "Ithemal_Extended+"]
-    assert len(titles["ablations"]) == 6 and len(entries_of("ablations", "paper", True)) == 12
+def test_arm_labels_get_the_models_of_both_tokenizers(command, tmp_path):
+    add, multiply = (assemble(text, "thumb").hex() for text in ("adds r0, #1", "muls r1, r2"))
+    rows = "".join(f"{add * a}{multiply * b},{a + 3 * b},thumb\n" for a in range(1, 9) for b in range(8))
+    (tmp_path / "arm.csv").write_text(f"hex,cycles,isa\n{rows}")
+    summary = command("reproduce", tmp_path / "arm.csv", "--only", "baselines", "--epochs", 1, "-o", tmp_path)
+    assert all(f"| {title} |" in summary for title in ("DeepPM+", "Ithemal+", "Ithemal", "Ithemal_Extended"))
+
+
+def test_the_ablations_are_the_papers_twelve_models():
+    assert len({entry.folder for entry in entries_of("ablations", "paper")}) == 12
 
 
 def test_a_table_need_not_name_its_cpu_or_source(command, tmp_path):

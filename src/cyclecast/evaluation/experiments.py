@@ -13,7 +13,6 @@ from cyclecast.errors import CyclecastError
 from cyclecast.evaluation.judge import Evaluation, Verdict
 from cyclecast.evaluation.runs import Setup, check_run, run_once
 from cyclecast.evaluation.studies import STUDIES, Entry, entries_of
-from cyclecast.isa import X86_64
 from cyclecast.labels.labelled import Labelled
 from cyclecast.labels.splits import hold_out
 from cyclecast.prediction.predictor import Floats
@@ -47,9 +46,6 @@ class Experiments:
             method = test.name
         self.test = test
         self.remarks = [f"Test blocks: {method}."]
-        self._has_tokenizer = labelled.isa == X86_64
-        if not self._has_tokenizer:
-            self.remarks.append("As in the paper, the models with Ithemal's tokenizer run only on x86.")
         everything = self._apart_from_test(labelled)
         drawn = np.random.default_rng(setup.seed).permutation(len(everything))
         self._data = {"all": everything, "tenth": everything.take(np.sort(drawn[::10]))}
@@ -70,7 +66,7 @@ class Experiments:
         return kept
 
     def run(self, names: Sequence[str], executions: Floats | None = None) -> list[Study]:
-        plans = {name: entries_of(name, self.setup.preset, self._has_tokenizer) for name in names}
+        plans = {name: entries_of(name, self.setup.preset) for name in names}
         distinct = {entry.folder: entry for entries in plans.values() for entry in entries}
         fingerprints, seconds = {folder: self._fingerprint(entry) for folder, entry in distinct.items()}, {}
         for folder, fingerprint in fingerprints.items():

@@ -50,25 +50,23 @@ def table_models(preset: str) -> dict[str, Entry]:
     }
 
 
-def entries_of(study: str, preset: str, has_ithemal_tokenizer: bool) -> list[Entry]:
+def entries_of(study: str, preset: str) -> list[Entry]:
     models = table_models(preset)
-    deeppm, lstm = models["DeepPM+"], models["Ithemal" if has_ithemal_tokenizer else "Ithemal+"]
+    deeppm, lstm = models["DeepPM+"], models["Ithemal"]
     if study == "ablations":
-        entries = list(models.values())
-    elif study == "baselines":
-        extended = replace(lstm, title=lstm.title.replace("Ithemal", "Ithemal_Extended"), folder="extended")
+        return list(models.values())
+    if study == "baselines":
+        extended = replace(lstm, title="Ithemal_Extended", folder="ithemal-extended")
         if preset == "paper":
             extended = replace(extended, preset="extended")
         else:
             extended = replace(extended, settings={**lstm.settings, "width": _SMALL_EXTENDED_WIDTH})
-        entries = [deeppm, models["Ithemal+"], models["Ithemal"], extended]
-    else:
-        base, tenth = replace(deeppm, folder="transfer-base", data="other"), replace(deeppm, data="tenth")
-        entries = [
-            replace(base, title="no adaptation"),
-            replace(tenth, title="adapters, a tenth", folder="transfer-adapters", base=base, adapters=True),
-            replace(tenth, title="full fine-tuning, a tenth", folder="transfer-full", base=base),
-            replace(tenth, title="from scratch, a tenth", folder="transfer-scratch"),
-            replace(deeppm, title="from scratch, all"),
-        ]
-    return [entry for entry in entries if has_ithemal_tokenizer or entry.settings["tokenizer"] != "ithemal"]
+        return [deeppm, models["Ithemal+"], lstm, extended]
+    base, tenth = replace(deeppm, folder="transfer-base", data="other"), replace(deeppm, data="tenth")
+    return [
+        replace(base, title="no adaptation"),
+        replace(tenth, title="adapters, a tenth", folder="transfer-adapters", base=base, adapters=True),
+        replace(tenth, title="full fine-tuning, a tenth", folder="transfer-full", base=base),
+        replace(tenth, title="from scratch, a tenth", folder="transfer-scratch"),
+        replace(deeppm, title="from scratch, all"),
+    ]
