@@ -1,7 +1,7 @@
 """Many blocks, decoded into arrays."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import starmap
 from typing import Any, NamedTuple
@@ -27,7 +27,7 @@ _FAULTS = {
     _TOO_LONG: f"longer than the limit of {MAX_BLOCK_INSTRUCTIONS:,} instructions",
     _INNER_BRANCH: "a branch comes before its end, so it is not one block",
 }
-_is_branch = record_test(lambda record: record.is_branch)
+is_branch = record_test(lambda record: record.is_branch)
 
 
 class Decoded(NamedTuple):
@@ -107,6 +107,30 @@ class Blocks:
     def bodies(self) -> list[bytes]:
         return [b"".join(self.pieces(block)) for block in range(len(self))]
 
+    def take(self, chosen: Integers) -> "Blocks":
+        """These blocks with only their own encodings and records, and without the reasons for faults."""
+        firsts = self.starts[chosen]
+        lengths = self.starts[chosen + 1] - firsts
+        rows = members(firsts, lengths)
+        kinds, encoding = np.unique(self.encoding[rows], return_inverse=True)
+        records, record = np.unique(self.record[kinds], return_inverse=True)
+        return replace(
+            self,
+            spans=self.spans[kinds],
+            instructions=[self.instructions[index] for index in records.tolist()],
+            record=record,
+            registers=self.registers[kinds],
+            encoding=encoding,
+            instruction=record[encoding],
+            displacement=self.displacement[rows],
+            immediate=self.immediate[rows],
+            end=self.end[rows],
+            starts=offsets(lengths),
+            counts=self.counts[chosen],
+            faults={},
+            undecoded={},
+        )
+
     def holding(self, wanted: Sequence[bool] | NDArray[np.bool_]) -> dict[int, list[Instruction]]:
         """For each block that has any, the distinct instructions marked in `wanted`."""
         found: dict[int, list[Instruction]] = {}
@@ -128,8 +152,8 @@ def decode_blocks(codes: Sequence[bytes], isa: str, with_branch: bool = False) -
     if undecoded:
         fault[list(undecoded)] = _UNDECODED
     starts, columns = np.zeros(len(counts) + 1, np.int64), np.empty((5, len(sequence)), np.int64)
-    is_branch = _is_branch(instructions)
-    _keep_bodies(len(sequence), facts, is_branch, sequence, counts, with_branch, fault, starts, columns)
+    branches = is_branch(instructions)
+    _keep_bodies(len(sequence), facts, branches, sequence, counts, with_branch, fault, starts, columns)
     faults = {
         block: _FAULTS.get(fault.item(block))
         or f"the bytes at offset {undecoded[block]} are not a whole {isa} instruction"
@@ -157,7 +181,7 @@ def decode_blocks(codes: Sequence[bytes], isa: str, with_branch: bool = False) -
 
 @Scan
 def _keep_bodies(
-    facts: Any, is_branch: Any, sequence: Any, counts: Any, with_branch: bool,
+    facts: Any, branches: Any, sequence: Any, counts: Any, with_branch: bool,
     fault: Any, starts: Any, columns: Any,
 ) -> None:  # fmt: skip
     last = 0
@@ -168,7 +192,7 @@ def _keep_bodies(
         for i in range(first, first if fault[block] else last):
             kind = sequence[i]
             record = facts[kind, RECORD]
-            if is_branch[record]:
+            if branches[record]:
                 if i + 1 < last:
                     fault[block] = _INNER_BRANCH
                 if not with_branch:

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cyclecast.isa.addresses import PARTIAL, follow_addresses
-from cyclecast.isa.blocks import Blocks, Integers, members, offsets
+from cyclecast.isa.blocks import Blocks, Integers, is_branch, members, offsets
 from cyclecast.isa.operands import tabulate_operands
 from cyclecast.isa.paths import FORWARDED, INSTRUCTION, STALLED, STEP, BlockPaths
 
@@ -34,6 +34,15 @@ class Joined(NamedTuple):
         events = events[events[:, INSTRUCTION] < np.diff(self.step_starts)[events[:, STEP]]]
         return events, self.step_starts[events[:, STEP]] + events[:, INSTRUCTION]
 
+    def narrowed(self) -> "Joined":
+        """Without the blocks that no step runs, so that work on part of a program takes only its share."""
+        used = np.unique(self.paths.block)
+        if len(used) == len(self.blocks):
+            return self
+        paths, blocks = self.paths.compacted(), self.blocks.take(used)
+        rows = members(blocks.starts[paths.block], np.diff(self.step_starts))
+        return self._replace(paths=paths, blocks=blocks, rows=rows)
+
     def as_blocks(self) -> Blocks:
         """Each path as one block, whose branches lie inside it."""
         blocks, rows, starts = self.blocks, self.rows, self.path_starts
@@ -52,26 +61,34 @@ def sum_runs(amounts: NDArray[np.float64], starts: Integers) -> NDArray[np.float
 
 
 def ends_in_branch(blocks: Blocks) -> NDArray[np.bool_]:
-    is_branch = np.array([False, *(i.is_branch for i in blocks.instructions)])
-    return is_branch[np.append(0, blocks.instruction + 1)[blocks.starts[1:]]]
+    return _ends_in_branch(blocks, np.arange(len(blocks)))
+
+
+def _ends_in_branch(blocks: Blocks, chosen: Integers) -> NDArray[np.bool_]:
+    stops = blocks.starts[chosen + 1]
+    found = stops > blocks.starts[chosen]
+    found[found] = is_branch(blocks.instructions)[blocks.instruction[stops[found] - 1]]
+    return found
 
 
 def taken_steps(paths: BlockPaths, blocks: Blocks) -> NDArray[np.bool_]:
     """The steps that the next does not follow in memory. A branch that ends its path counts as taken."""
-    ends = paths.addresses + np.fromiter(map(len, paths.codes), np.int64, len(paths.codes))
-    is_taken = np.roll(paths.addresses[paths.block], -1) != ends[paths.block]
-    is_taken[paths.last_steps] = ends_in_branch(blocks)[paths.block[paths.last_steps]]
+    own = paths.compacted() if len(paths.block) < len(paths.codes) else paths
+    ends = own.addresses + np.fromiter(map(len, own.codes), np.int64, len(own.codes))
+    is_taken = np.roll(own.addresses[own.block], -1) != ends[own.block]
+    is_taken[paths.last_steps] = _ends_in_branch(blocks, paths.block[paths.last_steps])
     return is_taken if paths.calls is None else is_taken | paths.calls[paths.block]
 
 
 def join(paths: BlockPaths, blocks: Blocks) -> Joined:
-    lengths = blocks.lengths[paths.block]
-    rows = members(blocks.starts[paths.block], lengths)
-    return Joined(paths, blocks, rows, offsets(lengths), taken_steps(paths, blocks))
+    firsts = blocks.starts[paths.block]
+    lengths = blocks.starts[paths.block + 1] - firsts
+    return Joined(paths, blocks, members(firsts, lengths), offsets(lengths), taken_steps(paths, blocks))
 
 
 def with_forwarding(joined: Joined) -> Joined:
-    """For paths that were not traced: the loads that the code itself shows to read an earlier store."""
+    """For paths that were not traced: narrowed, with the loads that the code shows to read a store."""
+    joined = joined.narrowed()
     blocks = joined.as_blocks()
     store, iterations, overlap = follow_addresses(blocks, tabulate_operands(blocks)).source.T
     loads = np.flatnonzero((store >= 0) & (iterations == 0))

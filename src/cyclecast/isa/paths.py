@@ -59,7 +59,7 @@ class BlockPaths:
     def __len__(self) -> int:
         return len(self.starts) - 1
 
-    @property
+    @cached_property
     def lengths(self) -> Integers:
         return np.diff(self.starts)
 
