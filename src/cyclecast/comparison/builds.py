@@ -9,12 +9,14 @@ from cyclecast.flow.program import Function, Loop, Program
 from cyclecast.isa.blocks import decode_blocks, offsets
 from cyclecast.isa.idioms import is_padding, placeless
 from cyclecast.isa.instruction import FIRST_SLOT, SLOTS
+from cyclecast.isa.strides import Motion
 
 
 class Build:
     def __init__(self, program: Program) -> None:
         self.program = program
         self.at = {function.address: function for function in program.functions}
+        self.motions: dict[tuple[int, int], Motion] = {}  # by function and loop header, as they are followed
         self._blocks: dict[bytes, bytes] = {}
         for isa in {function.isa for function in program.functions}:
             codes = (b.code for function in program.functions if function.isa == isa for b in function.blocks)
@@ -63,7 +65,7 @@ def _block_shapes(codes: list[bytes], isa: str) -> dict[bytes, bytes]:
     blocks = decode_blocks(codes, isa, with_branch=True)
     records = blocks.instructions
     forms = np.array([hash((placeless(i.form), i.reads, i.writes, i.load[:4])) for i in records], np.int64)
-    registers = blocks.filled(np.arange(SLOTS) + FIRST_SLOT, np.arange(len(blocks.encodings))[:, None])
+    registers = blocks.filled(np.arange(SLOTS) + FIRST_SLOT, np.arange(len(blocks.record))[:, None])
     words = forms[blocks.record] ^ (registers << 8 * np.arange(SLOTS)).sum(axis=1)
     is_kept = ~np.array([is_padding(record.form) for record in records], bool)[blocks.instruction]
     joined, ends = words[blocks.encoding[is_kept]].tobytes(), (8 * offsets(is_kept)[blocks.starts]).tolist()

@@ -8,9 +8,8 @@ from itertools import zip_longest
 from cyclecast.comparison.builds import Build, in_order
 from cyclecast.comparison.main_loops import likely_blocks, main_loops
 from cyclecast.comparison.matching import Matching, base_name, best_pairs, overlap
-from cyclecast.comparison.work import Work, trace
+from cyclecast.comparison.work import Work, motion_of
 from cyclecast.flow.program import Block, Function, Loop
-from cyclecast.isa.strides import follow_path
 
 _MOST_FOLLOWED = 16  # callees of one function in which an inlined loop is looked for
 
@@ -93,7 +92,7 @@ def _same_motion(pairing: Pairing, old: Function, new: Function, first: Loop, se
     headers = {loop.header for loop in old.loops}
     if not headers.isdisjoint(first.path[1:]) or any(old.blocks[node].callee for node in first.path):
         return True
-    before, after = (follow_path(trace(build, f, loop.path), f.isa) for build, f, loop in sides)
+    before, after = (motion_of(*side) for side in sides)
     strides = [[access.stride for access in motion.accesses] for motion in (before, after)]
     return strides[0] == strides[1] and before.forwarding == after.forwarding
 

@@ -60,13 +60,13 @@ class Scale(NamedTuple):
     new: int
 
 
-def trace(build: Build, function: Function, path: list[int], calls: int = 0) -> list[Piece]:
+def _trace(build: Build, function: Function, path: list[int], calls: int = 0) -> list[Piece]:
     """A likely path, with inner loops written out and with callees that have no loops."""
     inner = {loop.header: loop for loop in function.loops}
     pieces: list[Piece] = []
     for node in path:
         if node in inner and node != path[0]:
-            pieces += trace(build, function, inner[node].path, calls) * (inner[node].trip_count or 1)
+            pieces += _trace(build, function, inner[node].path, calls) * (inner[node].trip_count or 1)
             continue
         block = function.blocks[node]
         pieces.append((block.address, block.code))
@@ -75,13 +75,21 @@ def trace(build: Build, function: Function, path: list[int], calls: int = 0) -> 
             pieces.append("call")
             is_near = calls < _DEEPEST_CALL and len(pieces) < _MOST_PIECES >> 2 * calls
             if callee and is_near and not callee.loops and callee.isa == function.isa:
-                pieces += trace(build, callee, callee.path, calls + 1)
+                pieces += _trace(build, callee, callee.path, calls + 1)
             pieces.append("return")
     return pieces
 
 
+def motion_of(build: Build, function: Function, loop: Loop) -> Motion:
+    """Followed once, though every caller that may have inlined the function asks."""
+    key = function.address, loop.header
+    if key not in build.motions:
+        build.motions[key] = follow_path(_trace(build, function, loop.path), function.isa)
+    return build.motions[key]
+
+
 def work_of(build: Build, function: Function, loop: Loop, is_likely: bool, depth: int) -> Work:
-    motion = follow_path(trace(build, function, loop.path), function.isa)
+    motion = motion_of(build, function, loop)
     loaded, scattered_loads = _streams([access for access in motion.accesses if not access.is_store])
     stored, scattered_stores = _streams([access for access in motion.accesses if access.is_store])
     members, own = set(loop.blocks), [function.blocks[node] for node in loop.path]

@@ -70,7 +70,7 @@ def _scrambled(*values: int) -> int:
 def _decoded(codes: list[bytes], isa: str) -> dict[bytes, list[_Step]]:
     blocks = decode_blocks(codes, isa, with_branch=True)
     numbers = np.arange(FIRST_SLOT + SLOTS)
-    registers = blocks.filled(numbers, np.arange(len(blocks.encodings))[:, None]).tolist()
+    registers = blocks.filled(numbers, np.arange(len(blocks.record))[:, None]).tolist()
     columns = (blocks.instruction, blocks.encoding, blocks.displacement, blocks.immediate, blocks.end)
     steps = [
         _Step(blocks.instructions[record], registers[encoding], *constants)
