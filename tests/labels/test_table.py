@@ -127,3 +127,11 @@ def test_a_failed_write_leaves_the_old_table(tmp_path):
 @pytest.mark.parametrize("text", ["4801d8", "48 01 D8", "0x48, 0x01, 0xd8", r"\x48\x01\xd8", "0x4801d8\n"])
 def test_spellings_of_hex(text):
     assert parse_hex(text) == CODES[0]
+
+
+def test_numbers_are_written_in_full_and_only_none_is_blank():
+    finite, others = [0.001, 2**70, None, -1e15, 0.1 + 0.2], [float("nan"), float("inf"), None, 1.0, 2]
+    write_csv(Table({"finite": finite, "others": others}), text := io.StringIO())
+    first, second = zip(*list(csv.reader(io.StringIO(text.getvalue())))[1:], strict=True)
+    assert [float(cell) if cell else None for cell in first] == finite
+    assert second == ("nan", "inf", "", "1.0", "2")

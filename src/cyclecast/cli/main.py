@@ -33,6 +33,7 @@ COMMANDS = {
     "completion": "print a script that completes commands, options, CPUs and files in a shell",
 }
 TRAINING_PACKAGES = {"torch", "onnx"}
+_WITHOUT_SCIPY = {"predict", "explain", "diff", "profile"}
 
 
 class _Parser(argparse.ArgumentParser):
@@ -103,6 +104,8 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def script() -> NoReturn:
+    if _WITHOUT_SCIPY.intersection(sys.argv[1:2]):  # Numba would load SciPy's BLAS, which no scan uses
+        sys.modules["scipy.linalg.cython_blas"] = None  # type: ignore[assignment]
     for name in ("stdout", "stderr"):
         if getattr(sys, name) is None:  # it was closed
             setattr(sys, name, io.StringIO())

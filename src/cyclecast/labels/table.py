@@ -10,8 +10,10 @@ from dataclasses import dataclass
 from functools import partial
 from math import nan
 from pathlib import Path
+from types import NoneType
 from typing import Any, BinaryIO, TextIO
 
+import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
@@ -218,8 +220,12 @@ def _written(cells: Sequence[Any]) -> Sequence[str]:
             return cells
         texts = {cell: _as_text(cell) for cell in set(cells)}
         return list(map(texts.__getitem__, cells))
-    if kinds <= {int, float, bool}:
-        return list(map(str, cells))
+    if kinds <= {int, float, NoneType}:
+        digits = msgspec.json.encode(cells)[1:-1].decode()  # several times faster than str()
+        # It spells exponents and tiny numbers in its own way, and gives null for NaN and infinity too.
+        is_alike = digits and "e" not in digits and "0.0000" not in digits
+        if is_alike and digits.count("null") == cells.count(None):
+            return digits.replace("null", "").split(",")
     return [
         "" if cell is None else str(cell) if isinstance(cell, int | float) else _as_text(str(cell))
         for cell in cells
