@@ -235,6 +235,13 @@ def test_demangling():
         assert len(demangle(hostile)) < 20000
 
 
+def test_microsofts_names_are_demangled_unless_they_could_fill_the_stack_or_memory():
+    assert demangle("?twice@geometry@@YAHH@Z") == "int geometry::twice(int)"
+    repeating = "?f@@YAXPEAH" + "".join(f"P6AX{str(digit) * 12}@Z" for digit in range(9)) + "@Z"
+    for kept in ("?x", repeating, "?f@@YAX" + "PEA" * 100_000 + "H@Z"):
+        assert demangle(kept) == kept
+
+
 def test_a_selected_function_brings_its_callees(monkeypatch):
     binary = build("flow.c", "-Os", "-shared", "-fPIC", compiler="gcc")  # every call goes through the PLT
     program = recovered(binary, "checked")

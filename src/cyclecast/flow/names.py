@@ -6,6 +6,7 @@ from functools import lru_cache
 from multi_demangle import demangle_symbol
 
 _COLD = re.compile(r"\.cold(?:\.\d+)?$")
+_LONGEST_MSVC, _MOST_REPEATS = 512, 16
 
 
 def cold_parent(name: str) -> str | None:
@@ -17,7 +18,14 @@ def cold_parent(name: str) -> str | None:
 @lru_cache(maxsize=4096)
 def demangle(name: str) -> str:
     """C++ and Rust names. One that would expand without bound comes back as it is."""
-    return demangle_symbol(name) if name.startswith(("_Z", "_R")) else name
+    return demangle_symbol(name) if name.startswith(("_Z", "_R")) or _is_modest_msvc(name) else name
+
+
+def _is_modest_msvc(name: str) -> bool:
+    """The library limits neither nesting nor back-references, which are digits, in Microsoft's names."""
+    return (
+        name.startswith("?") and len(name) <= _LONGEST_MSVC and sum(map(str.isdigit, name)) <= _MOST_REPEATS
+    )
 
 
 def short_name(name: str) -> str:
