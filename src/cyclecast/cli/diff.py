@@ -6,9 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TextIO
 
-import msgspec
-
-from cyclecast.cli.options import refuse_overwriting, text_output, whole_number
+from cyclecast.cli.options import add_output_option, refuse_overwriting, text_output, whole_number
 from cyclecast.cli.source_options import add_model_options, request_from, source_from
 from cyclecast.comparison.api import compare
 from cyclecast.comparison.result import Comparison
@@ -17,6 +15,7 @@ from cyclecast.progress import note
 from cyclecast.report import comparison as views
 from cyclecast.report.comparison_markdown import markdown
 from cyclecast.report.comparison_wording import conclusion
+from cyclecast.report.streaming import write_json
 
 
 def _percentage(text: str) -> float:
@@ -47,7 +46,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     view.add_argument("--csv", action="store_true", help="give it as CSV")
     view.add_argument("--markdown", action="store_true", help="give it as a comment for a pull request")
     view.add_argument("--html", action="store_true", help="give it as one self-contained page")
-    add("-o", "--output", metavar="FILE", type=Path, help="write here, not to standard output")
+    add_output_option(parser)
 
 
 def run(arguments: argparse.Namespace) -> int:
@@ -75,7 +74,7 @@ def write_comparison(comparison: Comparison, arguments: argparse.Namespace) -> N
 def _write(comparison: Comparison, arguments: argparse.Namespace, file: TextIO) -> bool:
     top = arguments.top or sys.maxsize
     if arguments.json:
-        print(msgspec.json.encode(comparison).decode(), file=file)
+        write_json(comparison, file)
     elif arguments.csv:
         from cyclecast.labels.table import write_csv
 

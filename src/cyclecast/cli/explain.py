@@ -1,15 +1,13 @@
 """cyclecast explain"""
 
 import argparse
-from pathlib import Path
 
-import msgspec
-
-from cyclecast.cli.options import refuse_overwriting, text_output, whole_number
+from cyclecast.cli.options import add_output_option, refuse_overwriting, text_output, whole_number
 from cyclecast.cli.source_options import add_model_options, add_source_options, request_from, source_from
 from cyclecast.explanation.api import DEFAULT_TOP, explanation
 from cyclecast.prediction.api import file_of
 from cyclecast.report.explanation import explanation_text
+from cyclecast.report.streaming import write_json
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -25,9 +23,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     view = parser.add_mutually_exclusive_group()
     view.add_argument("--json", action="store_true", help="give the prediction and its explanation as JSON")
     view.add_argument("--html", action="store_true", help="give one self-contained page")
-    parser.add_argument(
-        "-o", "--output", metavar="FILE", type=Path, help="write here, not to standard output"
-    )
+    add_output_option(parser)
 
 
 def run(arguments: argparse.Namespace) -> None:
@@ -36,7 +32,7 @@ def run(arguments: argparse.Namespace) -> None:
     result, code, model = explanation(source, request, 0 if arguments.html else arguments.top or None)
     with text_output(arguments.output) as file:
         if arguments.json:
-            print(msgspec.json.encode(result).decode(), file=file)
+            write_json(result, file)
         elif arguments.html:
             from cyclecast.report.pages import prediction_page
 

@@ -27,6 +27,13 @@ def whole_number(text: str) -> int:
     return int(text)
 
 
+def add_output_option(parser: argparse.ArgumentParser) -> None:
+    """-o, for `text_output`."""
+    parser.add_argument(
+        "-o", "--output", metavar="FILE", type=Path, help="write here, not to standard output"
+    )
+
+
 def refuse_without(arguments: argparse.Namespace, needed: str, *dependents: str) -> None:
     """Refuse any of the dependent options, unless the needed one is given."""
     for name in dependents:

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, TextIO
 
 from cyclecast.cli.options import (
+    add_output_option,
     given,
     positive_number,
     refuse_overwriting,
@@ -64,9 +65,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     view.add_argument("--json", action="store_true", help="give the whole result as JSON")
     view.add_argument("--csv", action="store_true", help="give it as CSV; a table gets its own rows back")
     view.add_argument("--html", action="store_true", help="give it as one self-contained page")
-    parser.add_argument(
-        "-o", "--output", metavar="FILE", type=Path, help="write here, not to standard output"
-    )
+    add_output_option(parser)
 
 
 @collector_paused()

@@ -30,12 +30,11 @@ _SHF_COMPRESSED, _SHF_GROUP = 0x800, 0x200
 _COMPRESSION_HEADERS = {8: struct.Struct("<I4xQ8x"), 4: struct.Struct("<II4x")}
 _ZLIB, _ZSTD = 1, 2
 _ALWAYS_INFLATED, _MOST_INFLATION = 64 << 20, 100
-_BUILD_ID_AT = 16  # after the note's header and "GNU"
 
 
 def debug_file(path: Path) -> ElfFile | None:
     """The file that holds this one's line tables, looked for where GDB looks."""
-    elf = _open(path)
+    elf = open_elf(path)
     if elf is None:
         return None
     return next(
@@ -57,7 +56,7 @@ def debug_sections(elf: ElfFile) -> dict[str, bytes]:
     return {name: bytes(patched[index]) for name, index in indexes.items()}
 
 
-def _open(path: Path) -> ElfFile | None:
+def open_elf(path: Path) -> ElfFile | None:
     if not path.is_file():  # a pipe cannot be read a second time
         return None
     with path.open("rb") as file:
@@ -69,13 +68,13 @@ def _open(path: Path) -> ElfFile | None:
 def _candidates(elf: ElfFile, path: Path) -> Iterator[ElfFile | None]:
     yield elf
     named = {elf.section_name(section): section for section in elf.sections}
-    if (note := named.get(".note.gnu.build-id")) and (digits := elf.contents(note)[_BUILD_ID_AT:][:64].hex()):
-        yield _open(DEBUG_FOLDER / ".build-id" / digits[:2] / f"{digits[2:]}.debug")
+    if digits := elf.build_id():
+        yield open_elf(DEBUG_FOLDER / ".build-id" / digits[:2] / f"{digits[2:]}.debug")
     if link := named.get(".gnu_debuglink"):
         data, home = elf.contents(link), path.resolve().parent
         name = Path(data.partition(b"\0")[0].decode(errors="replace")).name
         for folder in (home, home / ".debug", DEBUG_FOLDER / home.relative_to(home.anchor)):
-            linked = _open(folder / name)
+            linked = open_elf(folder / name)
             if linked and zlib.crc32(linked.data).to_bytes(4, "little") == data[-4:]:
                 yield linked
 

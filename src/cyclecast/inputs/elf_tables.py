@@ -8,7 +8,7 @@ import numpy as np
 from cyclecast.inputs.image import Image, Symbol
 
 ET_REL, ET_EXEC, ET_DYN, ET_CORE = 1, 2, 3, 4
-PT_LOAD, PT_DYNAMIC, PT_GNU_EH_FRAME, PT_GNU_RELRO = 1, 2, 0x6474E550, 0x6474E552
+PT_LOAD, PT_DYNAMIC, PT_NOTE, PT_GNU_EH_FRAME, PT_GNU_RELRO = 1, 2, 4, 0x6474E550, 0x6474E552
 PF_X, PF_W = 1, 2
 SHT_NULL, SHT_SYMTAB, SHT_RELA, SHT_NOBITS, SHT_REL, SHT_SYMTAB_SHNDX = 0, 2, 4, 8, 9, 18
 SHF_ALLOC, SHF_EXECINSTR = 2, 4
@@ -32,6 +32,8 @@ _LAYOUTS = {
     8: ("<16xHH4xQQQ4x2xHHHHH", "<IIQQ8xQ16x", "<IIQQQQIIQ8x"),
     4: ("<16xHH4xIII4x2xHHHHH", "<III4xI4xI4x", "<IIIIIIIII4x"),
 }
+_BUILD_ID_NOTE = b"\3\0\0\0GNU\0"  # its type and owner
+_LONGEST_BUILD_ID = 64
 
 
 class DamagedError(Exception):
@@ -44,6 +46,14 @@ class Segment(NamedTuple):
     offset: int
     address: int
     size: int  # in the file
+
+    @property
+    def is_code(self) -> bool:
+        return self.type == PT_LOAD and bool(self.flags & PF_X)
+
+    def address_of(self, offset: int) -> int:
+        """Where this offset in the file was linked to lie."""
+        return self.address + offset - self.offset
 
 
 class Section(NamedTuple):
@@ -119,6 +129,16 @@ class ElfFile:
         if size and offset + size > len(self.data):
             raise DamagedError(f"{what} ends at byte {offset + size:,}, but the file has {len(self.data):,}")
         return self.data[offset : offset + size]
+
+    def load_holding(self, offset: int) -> Segment | None:
+        """The segment that maps this offset in the file into memory."""
+        return next((s for s in self.segments if s.type == PT_LOAD and 0 <= offset - s.offset < s.size), None)
+
+    def build_id(self) -> str | None:
+        for notes in (self.cut(s.offset, s.size, "a note") for s in self.segments if s.type == PT_NOTE):
+            if (at := notes.find(_BUILD_ID_NOTE)) >= 4:  # after its size
+                return notes[at + len(_BUILD_ID_NOTE) :][: min(notes[at - 4], _LONGEST_BUILD_ID)].hex()
+        return None
 
     def contents(self, section: Section) -> bytes:
         return self.cut(section.offset, section.size, "a section") if section.is_stored else b""

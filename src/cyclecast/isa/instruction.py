@@ -1,6 +1,6 @@
 """What every instruction set's decoder says about an instruction."""
 
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from typing import NamedTuple
 
 NO_REGISTER = 0  # reads as zero; real registers and flags are numbered from 1
@@ -70,6 +70,13 @@ class Instruction(NamedTuple):
     has_immediate: bool
     extensions: tuple[str, ...]  # the optional ones that it needs
     has_several_results: bool = False  # each register that it writes gets a value of its own
+
+
+def lacking_extensions(record: Instruction, extensions: Container[str] | None) -> str:
+    """Those that it needs and a CPU does not have, in words; empty if it can run. None stands for all."""
+    return " and ".join(
+        name for name in record.extensions if extensions is not None and name not in extensions
+    )
 
 
 def with_registers(record: Instruction, changes: Mapping[int, int]) -> Instruction:

@@ -12,6 +12,7 @@ from cyclecast.encode.graph import GraphEncoding
 from cyclecast.encode.vocabulary import Vocabulary
 from cyclecast.errors import CyclecastError
 from cyclecast.isa.blocks import Blocks, Integers, decode_blocks
+from cyclecast.isa.instruction import lacking_extensions
 from cyclecast.isa.tabulating import record_test
 from cyclecast.labels.kinds import IN_CONTEXT, Definition, Quantity
 from cyclecast.prediction.runtime import Graph, run_graphs
@@ -81,9 +82,9 @@ class Predictor:
             raise model.damaged(f"its vocabulary is not for the encoding '{network.encoding}'")
         self._vocabulary = Vocabulary(words.words, self._encoding.UNKNOWN)
         forms = self._forms = set(words.forms)
-        extensions = set(self.card.extensions or ())
+        extensions = self.card.extensions
         self._is_unseen = record_test(lambda record: record.form not in forms)
-        self._is_lacking = record_test(lambda record: not extensions.issuperset(record.extensions))
+        self._is_lacking = record_test(lambda record: bool(lacking_extensions(record, extensions)))
         self._shortest = np.array([interval.shortest for interval in network.intervals[1:]], np.int64)
         self._spreads = np.array([(interval.low, interval.high) for interval in network.intervals]).T
         weights, graphs = model.weights(network), [model.read(name) for name in network.graphs]
@@ -160,7 +161,7 @@ class Predictor:
                 refusals[block] = f"a {self.network.architecture} model reads at most {longest} instructions"
         if self.card.extensions is not None:
             for block, (first, *_) in blocks.holding(self._is_lacking(blocks.instructions)).items():
-                lacking = " and ".join(name for name in first.extensions if name not in self.card.extensions)
+                lacking = lacking_extensions(first, self.card.extensions)
                 refusals[block] = f"{self.card.cpu} lacks {lacking}, which '{first.form}' needs"
         return refusals
 

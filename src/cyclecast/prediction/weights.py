@@ -2,14 +2,13 @@
 
 from bisect import bisect_left
 from collections import Counter
+from contextlib import suppress
 from math import fsum
 from pathlib import Path
 
-from elftools.common.exceptions import ELFError
-from elftools.elf.elffile import ELFFile
-from elftools.elf.segments import NoteSegment
-
 from cyclecast.errors import CyclecastError
+from cyclecast.inputs.debug_files import open_elf
+from cyclecast.inputs.elf_tables import DamagedError, ElfFile
 from cyclecast.inputs.mappings import UNMAPPED
 from cyclecast.inputs.perf_data import Profile, read_profile
 from cyclecast.prediction.result import PathCost, Prediction
@@ -21,15 +20,13 @@ _BUILD_ID_DIGITS = 40  # perf cuts longer ids to this, and older versions pad sh
 
 def read_weights(perf_data: Path, binary: Path) -> dict[int, float]:
     """For each sampled link-time address of the binary, its share of the whole profile."""
-    loads, build_id = _layout(binary)
+    elf, build_id = _profiled(binary)
     profile = read_profile(perf_data)
     paths, total = _paths_of(binary, build_id, profile, perf_data), profile.periods.total()
     periods: Counter[int] = Counter()
     for (path, offset), period in profile.periods.items():
-        if path in paths:
-            for offsets, address in loads:
-                if offset in offsets:
-                    periods[address + offset - offsets.start] += period
+        if path in paths and (load := elf.load_holding(offset)) and load.is_code:
+            periods[load.address_of(offset)] += period
     if not periods:
         raise CyclecastError(
             f"the samples in {perf_data} lie outside the code of {binary}: it is another build"
@@ -51,28 +48,15 @@ def apply_weights(result: Prediction, weights: dict[int, float]) -> None:
         group.weight = fsum(of_block[address] for address in group.blocks)
 
 
-def _layout(binary: Path) -> tuple[list[tuple[range, int]], str | None]:
-    """The file offsets and address of each segment of code, and the build id."""
+def _profiled(binary: Path) -> tuple[ElfFile, str | None]:
+    """The file and its build id."""
     try:
-        with binary.open("rb") as file:
-            segments = list(ELFFile(file).iter_segments())
-            notes = [
-                entry for part in segments if isinstance(part, NoteSegment) for entry in part.iter_notes()
-            ]
+        with suppress(DamagedError):
+            if (elf := open_elf(binary)) and any(segment.is_code for segment in elf.segments):
+                return elf, elf.build_id()
     except OSError as error:
         raise CyclecastError(f"cannot read {binary}: {error.strerror}") from None
-    except ELFError:
-        segments, notes = [], []
-    loads = [
-        (range(part["p_offset"], part["p_offset"] + part["p_filesz"]), part["p_vaddr"])
-        for part in segments
-        if part["p_type"] == "PT_LOAD" and part["p_flags"] & 1
-    ]
-    if not loads:
-        raise CyclecastError(
-            f"weights need the program or shared library that was profiled; {binary} is neither"
-        )
-    return loads, next((entry["n_desc"] for entry in notes if entry["n_type"] == "NT_GNU_BUILD_ID"), None)
+    raise CyclecastError(f"weights need the program or shared library that was profiled; {binary} is neither")
 
 
 def _paths_of(binary: Path, build_id: str | None, profile: Profile, perf_data: Path) -> set[str]:

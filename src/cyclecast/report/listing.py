@@ -20,7 +20,7 @@ def annotated_listing(result: Prediction) -> str:
     lines: list[str] = []
     for function in sorted(result.functions, key=most_sampled_first):
         if function.name != RAW_CODE:
-            lines += ["", f"{function.name} at {function.address:#x}: {_priced(function, 'per call')}"]
+            lines += ["", f"{function.name} at {function.address:#x}: {cost_sentence(function, 'per call')}"]
         else:
             lines += function.notes
         width = len(f"{function.blocks[-1]:x}") + 1
@@ -30,7 +30,7 @@ def annotated_listing(result: Prediction) -> str:
             lines.append(min(outside, gutter[2:] if address in loops else gutter).rstrip())
             outside = gutter
             if address in loops:
-                lines.append(f"{gutter[2:]}+- {_loop(loops[address])}")
+                lines.append(f"{gutter[2:]}+- {loop_sentence(loops[address])}")
             lines += [gutter + line for line in _block(blocks[address], function.isa, width)]
     explanation = [f"A block's figure is the {MEANINGS[result.definition]}."]
     if result.loops and result.definition == "unrolled":
@@ -44,7 +44,7 @@ def annotated_listing(result: Prediction) -> str:
     return page(result, lines, explanation)
 
 
-def _priced(cost: Cost, per: str = "") -> str:
+def cost_sentence(cost: Cost, per: str = "") -> str:
     cycles, interval, nanoseconds, energy = cost_cells(cost)
     figures = [
         f"{cycles} cycles{f' ({interval})' * bool(interval)}" * (cost.cycles is not None),
@@ -58,9 +58,9 @@ def _priced(cost: Cost, per: str = "") -> str:
     return "; ".join(filter(None, [*said, sampled, *remarks(cost)]))
 
 
-def _loop(loop: LoopCost) -> str:
+def loop_sentence(loop: LoopCost) -> str:
     count = f", {counted(loop.iterations, 'iteration')}" if loop.iterations else ""
-    return f"loop at {loop.header:#x}{count}: {_priced(loop, 'per iteration')}"
+    return f"loop at {loop.header:#x}{count}: {cost_sentence(loop, 'per iteration')}"
 
 
 def _block(block: BlockCost, isa: str, width: int) -> list[str]:
@@ -68,4 +68,4 @@ def _block(block: BlockCost, isa: str, width: int) -> list[str]:
     lines = [f"  {address:{width}x}  {text}" for address, _, text in listing]
     if block.callee:
         lines[-1] += f"  <{block.callee}>"
-    return [f"block of {counted(block.instructions, 'instruction')}: {_priced(block)}", *lines]
+    return [f"block of {counted(block.instructions, 'instruction')}: {cost_sentence(block)}", *lines]

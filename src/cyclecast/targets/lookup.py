@@ -58,7 +58,7 @@ def default_model(isa: str | None, built_for: str | None = None) -> Model:
 
 
 def with_context(model: Model) -> Model:
-    """The model, or if it has no network in context, the bundled one that is usual for its instruction set."""
+    """The model if it has a network in context, else the usual bundled one for its instruction set."""
     if model.card.network("cycles", IN_CONTEXT):
         return model
     if model.card.isa not in _USUAL:

@@ -66,12 +66,9 @@ class Executable(NamedTuple):
 
     def addresses(self, offsets: Integers) -> Integers:
         """Where these offsets in the file were linked to lie."""
-        addresses = offsets.copy()
-        for load in self.elf.segments:
-            if load.type == PT_LOAD:
-                is_inside = (load.offset <= offsets) & (offsets < load.offset + load.size)
-                addresses[is_inside] = offsets[is_inside] + np.int64(load.address - load.offset)
-        return addresses
+        distinct, places = np.unique(offsets, return_inverse=True)
+        loads = ((self.elf.load_holding(offset), offset) for offset in distinct.tolist())
+        return np.array([load.address_of(at) if load else at for load, at in loads], offsets.dtype)[places]
 
 
 def find_executable(name: str, runs: bool = True) -> Executable:

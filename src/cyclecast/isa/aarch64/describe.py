@@ -14,7 +14,7 @@ from cyclecast.isa.instruction import Read, Write
 
 _X0, _LINK, STACK_POINTER, _V0, _P0, _FLAGS = 2, 32, 33, 34, 66, 82
 REGISTER_FILES = _X0, _V0
-_REGISTERS: dict[str, tuple[str, tuple[int, ...]]] = {
+REGISTERS: dict[str, tuple[str, tuple[int, ...]]] = {
     **{f"{kind}{n}": (kind, (_X0 + n,)) for kind in "wx" for n in range(31)},
     **{f"{kind}{n}": (kind, (_V0 + n,)) for kind in "bhsdqvz" for n in range(32)},
     **{f"{kind}{n}": ("p", (_P0 + n,)) for kind in ("p", "pn") for n in range(16)},
@@ -150,7 +150,7 @@ def _transferred(name: str, styles: tuple[Style, ...]) -> int:
 
 
 disassemble = Disassembler(capstone.CS_ARCH_AARCH64, capstone.CS_MODE_ARM)
-_describe = Describer(_REGISTERS, _operation)
+_describe = Describer(REGISTERS, _operation)
 
 
 @lru_cache(maxsize=1 << 18)

@@ -2,7 +2,7 @@
 
 from functools import cache, partial
 
-from cyclecast.isa.aarch64.describe import _REGISTERS
+from cyclecast.isa.aarch64.describe import REGISTERS
 from cyclecast.isa.arm.glossary import kinds_of_work, plain_load, spellings
 
 __all__ = ["ADDITIONS", "EMPTY_LOOP", "FILLERS", "kinds_of_work", "plain_load", "register_names"]
@@ -14,4 +14,4 @@ FILLERS = (
     bytes.fromhex("2000028b 830440f9 2500028b e628281e") * 4,  # add, ldr, add, fadd
 )
 
-register_names = cache(partial(spellings, _REGISTERS))
+register_names = cache(partial(spellings, REGISTERS))

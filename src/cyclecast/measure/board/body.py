@@ -6,7 +6,7 @@ from typing import NamedTuple
 from cyclecast.isa.arm.aarch32 import STACK_POINTER
 from cyclecast.isa.arm.syntax import ALWAYS
 from cyclecast.isa.blocks import Blocks
-from cyclecast.isa.instruction import PROGRAM_COUNTER, Instruction
+from cyclecast.isa.instruction import PROGRAM_COUNTER, Instruction, lacking_extensions
 from cyclecast.isa.thumb.cpus import extensions
 from cyclecast.measure.job import Rejected
 from cyclecast.measure.pointers import family
@@ -84,8 +84,8 @@ def _conditions(state: int) -> list[int]:
 def _screen(step: Step, cpu: str) -> None:
     """Refuse whatever might do one thing in the rehearsal and another when it is timed."""
     instruction = step.instruction
-    if lacking := set(instruction.extensions).difference(extensions(cpu) or ()):
-        raise Rejected(f"needs {min(lacking)}, which {cpu} lacks")
+    if lacking := lacking_extensions(instruction, extensions(cpu) or ()):
+        raise Rejected(f"needs {lacking}, which {cpu} lacks")
     if family(instruction) in ("system", "hint", "ordered") and step.name not in _HARMLESS:
         raise Rejected(f"holds '{step.name}', which could not be contained")
     if step.name == "adr" or ("pc" in instruction.form.partition(" ")[2] and not step.loads_literal):

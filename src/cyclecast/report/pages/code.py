@@ -14,7 +14,7 @@ from cyclecast.isa import backend
 from cyclecast.prediction.result import BlockCost, FunctionCost, LoopCost
 from cyclecast.prediction.sources import RAW_CODE
 from cyclecast.report.explanation import instruction_marks
-from cyclecast.report.listing import _loop, _priced
+from cyclecast.report.listing import cost_sentence, loop_sentence
 from cyclecast.report.pages.data import BlockView, Code, LoopView, Story
 from cyclecast.report.terminal import share
 from cyclecast.report.wording import figure, remarks
@@ -39,7 +39,7 @@ def block_view(isa: str, address: int, code: bytes, label: str, facts: str, heat
 
 def priced_block(isa: str, cost: BlockCost, is_weighted: bool = False) -> BlockView:
     label = share(cost) if is_weighted else figure(cost.cycles)
-    facts = f"{counted(cost.instructions, 'instruction')}: {_priced(cost)}"
+    facts = f"{counted(cost.instructions, 'instruction')}: {cost_sentence(cost)}"
     heat = cost.weight if is_weighted else cost.cycles
     view = block_view(isa, cost.address, bytes.fromhex(cost.hex), label, facts, heat)
     if cost.callee:
@@ -60,12 +60,12 @@ def priced_function(
         view.successors = block.successors
     nest = []
     for loop in function.loops:
-        title, _, rest = _loop(loops[function.blocks[loop.header].address]).partition("; ")
+        title, _, rest = loop_sentence(loops[function.blocks[loop.header].address]).partition("; ")
         nest.append(LoopView(loop.header, loop.blocks, Story(title, remarks=[f"Also: {rest}."] * bool(rest))))
     if cost.name == RAW_CODE:
         return Code(cost.name, "", list(cost.notes), function.path[0], views, nest)
     said = remarks(cost)
-    facts = _priced(cost).removesuffix("; ".join(said)).removesuffix("; ")
+    facts = cost_sentence(cost).removesuffix("; ".join(said)).removesuffix("; ")
     return Code(cost.name, f"per call: {facts or 'no figure'}", said, function.path[0], views, nest)
 
 
