@@ -11,7 +11,8 @@ import llvm_mca
 import numpy as np
 
 import cyclecast
-from cyclecast.labels.table import numbers, read_table
+from cyclecast.labels.numbers import numbers
+from cyclecast.labels.table import read_table
 from cyclecast.measure.simulation.simulate import Simulator
 
 parser = argparse.ArgumentParser(description=__doc__)

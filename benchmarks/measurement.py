@@ -13,7 +13,8 @@ import numpy as np
 from iced_x86 import Decoder
 
 from cyclecast.host import host_cpu
-from cyclecast.labels.table import Table, numbers, read_table
+from cyclecast.labels.numbers import numbers
+from cyclecast.labels.table import Table, read_table
 from cyclecast.measure.campaign import Settings, measure_table
 from cyclecast.measure.cores import choose_cores
 from cyclecast.targets.card import LONG

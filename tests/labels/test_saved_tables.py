@@ -8,7 +8,8 @@ import pytest
 
 from cyclecast import CyclecastError, predict
 from cyclecast.labels.labelled import read_labels
-from cyclecast.labels.table import Table, numbers, read_table, read_tables, write_table
+from cyclecast.labels.numbers import numbers
+from cyclecast.labels.table import Table, read_table, read_tables, write_table
 from cyclecast.labels.traces import read_traces
 
 LABELS = "hex\tcycles\tprogram\r\n4801d8\t1,5\tcafé\r\n0fafc3\t2\tcafé\r\n"

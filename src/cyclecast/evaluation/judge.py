@@ -10,7 +10,8 @@ from cyclecast.errors import CyclecastError
 from cyclecast.evaluation.metrics import Intervals, Metrics, score, score_intervals
 from cyclecast.isa.blocks import Blocks, Integers, decode_blocks
 from cyclecast.labels.labelled import Labelled
-from cyclecast.labels.table import Table, numbers
+from cyclecast.labels.numbers import numbers
+from cyclecast.labels.table import Table
 from cyclecast.labels.traces import Traces
 from cyclecast.prediction.predictor import Floats
 from cyclecast.targets.card import Training

@@ -62,8 +62,7 @@ def explanation(
 
 
 def does_own_work(loop: LoopCost) -> bool:
-    """Whether none of its cycles go to calls or inner loops."""
-    return bool(loop.cycles) and loop.cycles == loop.own_cycles and not loop.uncosted_calls
+    return bool(loop.cycles) and not loop.works_elsewhere
 
 
 def subjects(result: Prediction) -> list[Subject]:

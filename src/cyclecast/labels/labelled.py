@@ -12,7 +12,8 @@ from cyclecast.isa import X86_64
 from cyclecast.isa.blocks import Blocks, decode_blocks
 from cyclecast.isa.paths import BlockPaths
 from cyclecast.labels.kinds import COLUMNS, DEFINITIONS, QUANTITIES, SOURCES, Definition, Quantity
-from cyclecast.labels.table import Table, may_mark_thousands, numbers
+from cyclecast.labels.numbers import may_mark_thousands, numbers
+from cyclecast.labels.table import Table
 from cyclecast.progress import note
 from cyclecast.text import counted, listed
 

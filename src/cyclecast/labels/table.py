@@ -8,12 +8,9 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
-from math import nan
 from pathlib import Path
-from types import NoneType
 from typing import Any, BinaryIO, TextIO
 
-import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
@@ -22,22 +19,17 @@ from cyclecast.files import replacing
 from cyclecast.inputs.hex import parse_hex
 from cyclecast.inputs.reading import read_binary
 from cyclecast.isa import canonical_isa
+from cyclecast.labels.csv_cells import csv_cells
 from cyclecast.labels.csv_reading import read_csv
+from cyclecast.labels.numbers import numbers
 from cyclecast.labels.shapes import check_size, column_key
-from cyclecast.text import listed, printable
+from cyclecast.text import listed
 
 _LONGEST_WORD = 200
 _BHIVE_ITERATIONS = 100
 _BHIVE_LEAST_MEDIAN = 20  # no CPU runs the typical block 100 times in fewer cycles
-_CONTROL = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\ud800-\udfff]")
-_QUOTED = re.compile(r'[",\r\n]')
-_PLAIN = bytes(set(range(32, 127)).difference(b'",=@+-'))  # characters that never need care
-_AMBIGUOUS = re.compile(r"-?[1-9]\d{0,2}[.,]\d{3}")
-_DECIMAL_COMMA = re.compile(r"-?(?:\d+|[1-9]\d{0,2}(?:[.\s]\d{3})+),\d+(?:[eE][-+]?\d+)?")
-_GROUPED = re.compile(r"-?[1-9]\d{0,2}(?:[,\s'’]\d{3})+(?:\.\d+)?")
 _SCIENTIFIC = re.compile(r"\d(?:[.,]\d+)?[eE]\+\d+")
 _ROWS_AT_ONCE = 1 << 14
-_FORMULA = re.compile(r"[=@\t\r]|[-+](?![0-9.,]*(?:[eE][-+]?[0-9]+)?$)")
 
 
 @dataclass(frozen=True)
@@ -155,40 +147,6 @@ def read_tables(paths: Sequence[Path]) -> Table:
     )
 
 
-def numbers(cells: Sequence[Any]) -> list[float]:
-    """Cells as numbers, NaN where one is not. Only the rest of its column can say what `1,234` means."""
-    commas = [cell.strip() for cell in cells if isinstance(cell, str) and "," in cell]
-    telling = [cell for cell in commas if not _AMBIGUOUS.fullmatch(cell)]
-    if any(map(_DECIMAL_COMMA.fullmatch, telling)):
-        has_both = any(map(_GROUPED.fullmatch, telling))
-        return [nan if has_both and may_mark_thousands(cell) else _among_commas(cell) for cell in cells]
-    return list(map(_number, cells))
-
-
-def may_mark_thousands(cell: Any) -> bool:
-    return isinstance(cell, str) and bool(_AMBIGUOUS.fullmatch(cell.strip()))
-
-
-def _among_commas(cell: Any) -> float:
-    if isinstance(cell, str) and _DECIMAL_COMMA.fullmatch(cell.strip()):
-        return float(re.sub(r"[.\s]", "", cell).replace(",", "."))
-    return nan if may_mark_thousands(cell) else _number(cell)
-
-
-def _number(cell: Any) -> float:
-    try:
-        return float(cell)
-    except (TypeError, ValueError):
-        if (
-            cell
-            and isinstance(cell, str)
-            and _GROUPED.fullmatch(cell.strip())
-            and not may_mark_thousands(cell)
-        ):
-            return float(re.sub(r"[,\s'’]", "", cell))
-        return nan
-
-
 def _from_bhive(table: Table) -> Table:
     rows = [row for row, text in enumerate(table.columns["hex"]) if text]  # BHive lists an empty block
     totals = numbers([table.columns["cycles"][row] for row in rows])
@@ -205,38 +163,11 @@ def _from_bhive(table: Table) -> Table:
     return Table(columns, [table.places[row] for row in rows], table.name)
 
 
-def _as_text(cell: str) -> str:
-    """A formula goes behind an apostrophe, and what would drive a terminal is spelled out."""
-    text = "'" * bool(_FORMULA.match(cell)) + _CONTROL.sub(lambda found: printable(found[0]), cell)
-    return '"' + text.replace('"', '""') + '"' if _QUOTED.search(text) else text
-
-
-def _written(cells: Sequence[Any]) -> Sequence[str]:
-    """Cells as they stand in the file. The csv module takes several times as long, a character at a time."""
-    kinds = set(map(type, cells))
-    if kinds == {str}:
-        joined = "".join(cells)
-        if joined.isascii() and not joined.encode().translate(None, _PLAIN):
-            return cells
-        texts = {cell: _as_text(cell) for cell in set(cells)}
-        return list(map(texts.__getitem__, cells))
-    if kinds <= {int, float, NoneType}:
-        digits = msgspec.json.encode(cells)[1:-1].decode()  # several times faster than str()
-        # It spells exponents and tiny numbers in its own way, and gives null for NaN and infinity too.
-        is_alike = digits and "e" not in digits and "0.0000" not in digits
-        if is_alike and digits.count("null") == cells.count(None):
-            return digits.replace("null", "").split(",")
-    return [
-        "" if cell is None else str(cell) if isinstance(cell, int | float) else _as_text(str(cell))
-        for cell in cells
-    ]
-
-
 def write_csv(table: Table, file: TextIO) -> None:
     blank = '""' * (len(table.columns) == 1)  # an empty line would be no row
-    file.write(",".join(_written(list(table.columns))) + "\n")
+    file.write(",".join(csv_cells(list(table.columns))) + "\n")
     for start in range(0, len(table), _ROWS_AT_ONCE):
-        columns = (_written(cells[start : start + _ROWS_AT_ONCE]) for cells in table.columns.values())
+        columns = (csv_cells(cells[start : start + _ROWS_AT_ONCE]) for cells in table.columns.values())
         file.write("\n".join([line or blank for line in map(",".join, zip(*columns, strict=True))]) + "\n")
 
 

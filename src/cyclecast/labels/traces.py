@@ -11,7 +11,8 @@ from cyclecast.errors import CyclecastError
 from cyclecast.isa.blocks import Integers, members
 from cyclecast.isa.paths import EVENT_NAMES, STEP, BlockPaths
 from cyclecast.labels.kinds import IN_CONTEXT
-from cyclecast.labels.table import Table, numbers
+from cyclecast.labels.numbers import numbers
+from cyclecast.labels.table import Table
 
 # How a label was made. A sampled one is the mean over all the executions of its block in that run.
 METHODS = SAMPLED, PROBED, STAMPED, SIMULATED = "sampled", "probed", "stamped", "simulated"

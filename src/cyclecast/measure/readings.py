@@ -8,7 +8,8 @@ from statistics import median
 from typing import Any
 
 from cyclecast.errors import CyclecastError
-from cyclecast.labels.table import Table, numbers
+from cyclecast.labels.numbers import numbers
+from cyclecast.labels.table import Table
 from cyclecast.measure.columns import energy_columns, is_energy_column
 from cyclecast.measure.energy import Energy, energy_of
 from cyclecast.progress import note

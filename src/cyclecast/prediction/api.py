@@ -77,7 +77,8 @@ def predict(
     bounds = LoopBounds(loop_bounds or {}, loop_bound)
     clock, profile = Clock(ghz, watts), Path(weights) if weights else None
     request = Request(cpu, model, function, isa, base, bounds, definition, clock, markers, context, profile)
-    return answer(source, request)[0]
+    with collector_paused():
+        return predict_loaded(*load(source, request), request)
 
 
 def predict_text(text: str, cpu: str | None = None, **options: Any) -> Prediction:
@@ -95,13 +96,6 @@ def predict_blocks(
     """Price each byte string as one block, much faster than a call to `predict` for each."""
     with collector_paused():
         return Pricer.of(find_model(cpu, model), definition)(codes, [0] * len(codes))
-
-
-def answer(source: Source, request: Request) -> tuple[Prediction, "Table | None"]:
-    """The result, and the source's rows if it is a table."""
-    with collector_paused():
-        code, model = load(source, request)
-        return predict_loaded(code, model, request), None if isinstance(code, Program) else code
 
 
 def predict_loaded(code: "Program | Table", model: Model, request: Request) -> Prediction:

@@ -59,6 +59,11 @@ class LoopCost(PathCost, kw_only=True):
     iterations: int | None  # runs of the header per entry, from the code or from a loop bound
     is_innermost: bool
 
+    @property
+    def works_elsewhere(self) -> bool:
+        """Whether any of its time goes to calls or inner loops."""
+        return bool(self.uncosted_calls) or self.cycles != self.own_cycles
+
 
 class FunctionCost(PathCost, kw_only=True):
     """Per call. `instructions` counts the whole function."""

@@ -101,20 +101,16 @@ def most_sampled_first(cost: Cost) -> float:
     return -(cost.weight or 0)
 
 
-def _makes_calls(loop: LoopCost) -> bool:
-    return bool(loop.uncosted_calls) or loop.cycles != loop.own_cycles
-
-
 def _loops(loops: Sequence[LoopCost], top: int) -> list[str]:
     # A loop that makes calls spends its time elsewhere, so it comes after those that do their own work.
-    ranked = sorted(loops, key=lambda loop: (loop.cycles is None, _makes_calls(loop), -(loop.cycles or 0)))
+    ranked = sorted(loops, key=lambda loop: (loop.cycles is None, loop.works_elsewhere, -(loop.cycles or 0)))
     ranked.sort(key=most_sampled_first)
     rows = [
         [
             share(loop),
             *cost_cells(loop),
             str(loop.instructions),
-            f"{loop.instructions / loop.cycles:.1f}" if loop.cycles and not _makes_calls(loop) else "",
+            f"{loop.instructions / loop.cycles:.1f}" if loop.cycles and not loop.works_elsewhere else "",
             str(loop.depth),
             f"{loop.header:#x}",
             loop.function,

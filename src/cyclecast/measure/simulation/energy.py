@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from cyclecast.errors import CyclecastError
 from cyclecast.inputs.reading import as_text
 from cyclecast.isa.instruction import Instruction
-from cyclecast.labels.table import numbers
+from cyclecast.labels.numbers import numbers
 from cyclecast.measure.simulation.execution import Execution, mnemonic, reads_flash, words
 from cyclecast.text import listed
 
