@@ -8,6 +8,7 @@ from cyclecast.labels.kinds import DEFINITIONS, IN_CONTEXT, QUANTITIES, SOURCES
 from cyclecast.labels.labelled import Labelled, read_labels
 from cyclecast.labels.table import Table, read_tables
 from cyclecast.labels.traces import Traces, is_trace_table, read_traces
+from cyclecast.memory import collector_paused
 
 
 def add_label_options(parser: argparse.ArgumentParser) -> None:
@@ -21,6 +22,7 @@ def add_label_options(parser: argparse.ArgumentParser) -> None:
     group.add_argument("--isa", help="default: x86-64")
 
 
+@collector_paused()
 def labels_from(
     arguments: argparse.Namespace, cpu: str | None = None, table: Table | None = None
 ) -> Labelled | Traces:

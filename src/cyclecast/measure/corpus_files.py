@@ -16,7 +16,7 @@ from cyclecast.isa import A32, THUMB
 from cyclecast.progress import note
 from cyclecast.text import counted
 
-_WINDOW_BYTES, _FEWEST_WINDOWS = 16_384, 4
+_WINDOW_BYTES = 16_384  # even for a few rows: smaller samples hold too few long blocks
 _HEAD_BYTES = 1024  # enough for `stated_isa`
 
 
@@ -75,9 +75,8 @@ def sampled_image(path: Path, most_bytes: int, random: Random) -> Image:
     ):
         return image
     windows: list[list[int]] = []
-    window_bytes = min(_WINDOW_BYTES, most_bytes // _FEWEST_WINDOWS)
     for address, size, _ in sorted(image.frames):
-        if windows and address + size - windows[-1][0] <= window_bytes:
+        if windows and address + size - windows[-1][0] <= _WINDOW_BYTES:
             windows[-1][1] = max(windows[-1][1], address + size)
         elif not windows or address >= windows[-1][1]:
             windows.append([address, address + size])

@@ -16,6 +16,7 @@ from cyclecast.encode.masking import HIDDEN_SHARE, MaskedText
 from cyclecast.encode.subwords import Placed, cut_pieces, learn_pieces
 from cyclecast.errors import CyclecastError
 from cyclecast.labels.splits import held_programs
+from cyclecast.memory import collector_paused
 from cyclecast.models.architectures import architecture, configure, run_network
 from cyclecast.models.masked import Masked
 from cyclecast.targets.card import Training
@@ -47,8 +48,10 @@ def pretrain(listings: Listings, plan: Plan, folder: Path) -> Pretrained | None:
     kept, held_out = _thinned(blocks, is_kept, plan.most_examples), _thinned(blocks, is_held, _MOST_HELD_OUT)
     if not kept:
         raise CyclecastError(f"{listings.name} leaves no code to train on")
-    vocabulary = learn_pieces(isa, kept, config.pieces)
-    text = cut_pieces(isa, kept, vocabulary)
+    with collector_paused():
+        # Backwards, so that the blocks that are cut first are those whose text is still cached.
+        vocabulary = learn_pieces(isa, kept[::-1], config.pieces)
+        text = cut_pieces(isa, kept, vocabulary)
     frequencies = np.bincount(text.tokens[text.is_code], minlength=len(vocabulary)) + 1.0
     frequencies /= frequencies.sum()
 

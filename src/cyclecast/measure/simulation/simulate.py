@@ -10,11 +10,12 @@ from numpy.typing import NDArray
 from cyclecast.errors import CyclecastError
 from cyclecast.isa import AARCH64, THUMB, backend
 from cyclecast.isa.blocks import decode_blocks
+from cyclecast.isa.instruction import lacking_extensions
 from cyclecast.isa.joined import join
 from cyclecast.isa.paths import BlockPaths
 from cyclecast.labels.kinds import COLUMNS, Definition
 from cyclecast.labels.table import Table
-from cyclecast.measure.columns import relabelled
+from cyclecast.measure.columns import check_runs_on, relabelled
 from cyclecast.measure.simulation.cortex_a import CORTEX_A53, CORTEX_A72
 from cyclecast.measure.simulation.cortex_m7 import CORTEX_M7
 from cyclecast.measure.simulation.energy import EnergyCosts, energy
@@ -30,6 +31,7 @@ from cyclecast.measure.simulation.execution import (
 from cyclecast.measure.simulation.memories import MEMORIES, Memory
 from cyclecast.measure.simulation.pipeline import Pipeline
 from cyclecast.measure.simulation.single_issue import CORTEX_M0, CORTEX_M4, SingleIssue
+from cyclecast.memory import collector_paused
 from cyclecast.text import listed
 from cyclecast.tracing.machine import Machine
 
@@ -112,10 +114,10 @@ class Simulator:
         ]
         return np.where(np.isin(paths.owner, refused), np.nan, joined.by_step(simulated.each))
 
+    @collector_paused()
     def table(self, table: Table, definition: Definition = "unrolled") -> Table:
         """The table with these labels in place of any that it had."""
-        if (isa := table.isa()) not in (None, self.isa):
-            raise CyclecastError(f"{table.name} holds {isa} code, but {self.cpu} runs {self.isa}")
+        check_runs_on(table, self.isa, self.cpu)
         codes = table.blocks()
         values: list[float | None] = []
         reasons: list[str | None] = []
@@ -141,8 +143,8 @@ class Simulator:
         has = set(backend(self.isa, "cpus").extensions(self.cpu))
         refusals = {}
         for index, instruction in enumerate(execution.blocks.instructions):
-            if not has.issuperset(instruction.extensions):
-                refusals[id(instruction)] = f"{self.cpu} lacks {min(set(instruction.extensions) - has)}"
+            if lacking := lacking_extensions(instruction, has):
+                refusals[id(instruction)] = f"{self.cpu} lacks {lacking}"
             elif mnemonic(instruction) in _SLEEPS_OR_TRAPS:
                 refusals[id(instruction)] = f"'{mnemonic(instruction)}' sleeps or traps"
             elif index in simulated.untimed:
