@@ -11,7 +11,8 @@ from lawful import lawful_labels, lawful_table
 from cyclecast.cli.main import main
 from cyclecast.evaluation.metrics import score, score_intervals
 from cyclecast.labels.table import write_table
-from cyclecast.training.train import Plan, train
+from cyclecast.training.fitting import Plan
+from cyclecast.training.train import train
 
 NOP = "90"
 # Errors of 10%, 30%, 50% and, for want of a prediction, 100%.

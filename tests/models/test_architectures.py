@@ -13,8 +13,9 @@ from cyclecast.models.architectures import ARCHITECTURES, run_network
 from cyclecast.prediction.predictor import Predictor
 from cyclecast.prediction.runtime import Graph, run_graphs
 from cyclecast.training.export import export_graphs
+from cyclecast.training.fitting import Plan
 from cyclecast.training.learner import new_learner
-from cyclecast.training.train import Plan, train
+from cyclecast.training.train import train
 
 NARROW = {"bounds": {}, "deeppm": {"width": 32, "hidden": 32}, "ithemal": {"width": 32}}
 CONFIGURATIONS = {

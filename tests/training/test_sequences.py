@@ -18,9 +18,9 @@ from cyclecast.labels.traces import trace_table
 from cyclecast.prediction.sequences import SequencePredictor
 from cyclecast.targets.folder import open_model
 from cyclecast.training import loop
+from cyclecast.training.fitting import Plan
 from cyclecast.training.judging import relative_errors
-from cyclecast.training.sequences import train_traces
-from cyclecast.training.train import Plan
+from cyclecast.training.traces import train_traces
 
 QUICK = ("--epochs", 1, "--examples", 200)
 # No model that ignores the context does better: half of the labels are about 6 of 10 cycles higher.

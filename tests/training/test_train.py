@@ -13,7 +13,8 @@ from cyclecast.labels.table import write_table
 from cyclecast.prediction.predictor import Predictor
 from cyclecast.targets.folder import open_model
 from cyclecast.training import loop
-from cyclecast.training.train import Plan, train
+from cyclecast.training.fitting import Plan
+from cyclecast.training.train import train
 
 SMALL = ("--preset", "small")
 

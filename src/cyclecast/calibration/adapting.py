@@ -18,8 +18,9 @@ from cyclecast.progress import note
 from cyclecast.targets.card import HeldOut, Network
 from cyclecast.targets.folder import CARD, Model, open_model, save_model
 from cyclecast.targets.lookup import BUNDLED, model_folders
+from cyclecast.training.fitting import Plan
 from cyclecast.training.judging import held_out_error
-from cyclecast.training.train import Plan, train
+from cyclecast.training.train import train
 
 _SAMPLE = 3000  # blocks that the candidates for a base are compared on
 _GENTLE_RATE = 5e-4  # for a base that already models this CPU, and has much to forget

@@ -38,8 +38,8 @@ def run(arguments: argparse.Namespace) -> None:
     listings = read_listings(
         arguments.paths, arguments.isa and canonical_isa(arguments.isa), arguments.blocks
     )
+    from cyclecast.training.fitting import Plan
     from cyclecast.training.pretrain import pretrain
-    from cyclecast.training.train import Plan
 
     settings = dict(arguments.set) | given(arguments, addresses="addresses")
     plan = Plan(arguments.arch, settings=settings, most_examples=arguments.blocks, **plan_fields(arguments))

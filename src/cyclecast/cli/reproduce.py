@@ -10,6 +10,7 @@ from cyclecast.cli.label_options import add_label_options, labels_from
 from cyclecast.cli.options import positive_number, text_output, whole_number
 from cyclecast.errors import CyclecastError
 from cyclecast.evaluation import orxestra
+from cyclecast.evaluation.entrants import TraceSetup
 from cyclecast.evaluation.experiments import Experiments
 from cyclecast.evaluation.judge import executions_by_length
 from cyclecast.evaluation.runs import Setup
@@ -132,7 +133,7 @@ def _orxestra(arguments: argparse.Namespace, traces: Traces) -> dict[str, str]:
         arguments.epochs,
         arguments.seed,
     )
-    setup = orxestra.TraceSetup(*budget, examples, arguments.build, arguments.path_preset, bool(seconds))
+    setup = TraceSetup(*budget, examples, arguments.build, arguments.path_preset, bool(seconds))
     encoders = {found.card.architecture: found for found in map(open_pretrained, arguments.pretrained or ())}
     findings = orxestra.TraceExperiments(traces, setup, arguments.output / "models", encoders).run(names)
     from cyclecast.report.evaluation_orxestra import orxestra_reports

@@ -99,10 +99,11 @@ def run_training(arguments: argparse.Namespace, **choices: Any) -> None:
         raise CyclecastError(f"--{min(for_traces)} goes with a trace table, which 'cyclecast trace' makes")
     choices["settings"] = dict(getattr(arguments, "set", ())) | given(arguments, context="context")
     # PyTorch is slow to import, so the table is checked first.
-    from cyclecast.training.train import Plan, train
+    from cyclecast.training.fitting import Plan
+    from cyclecast.training.train import train
 
     if isinstance(labels, Traces):
-        from cyclecast.training.sequences import train_traces
+        from cyclecast.training.traces import train_traces
 
         rehearsed = [read_labels(read_table(path), isa=labels.isa) for path in arguments.rehearse or ()]
         plan = Plan(

@@ -97,7 +97,8 @@ class Experiments:
         return digest.hexdigest()
 
     def _train(self, entry: Entry) -> None:
-        from cyclecast.training.train import Plan, train
+        from cyclecast.training.fitting import Plan
+        from cyclecast.training.train import train
 
         folder, setup = self.folder / entry.folder, self.setup
         plan = Plan(

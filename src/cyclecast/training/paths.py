@@ -20,12 +20,12 @@ from cyclecast.models.path import Config
 from cyclecast.prediction.context import PATH, timeline
 from cyclecast.targets.card import Network
 from cyclecast.targets.folder import Model
+from cyclecast.training.fitting import Course, Plan, fit_and_save
 from cyclecast.training.judging import check_isa
 from cyclecast.training.learner import load_learner, new_learner
 from cyclecast.training.loop import Examples
 from cyclecast.training.path_lessons import Lesson, block_lessons, trace_lessons
 from cyclecast.training.recipes import RECIPES
-from cyclecast.training.train import Course, Plan, fit_and_save
 
 
 class _Lessons:

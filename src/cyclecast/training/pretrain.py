@@ -22,11 +22,11 @@ from cyclecast.models.masked import Masked
 from cyclecast.targets.card import Training
 from cyclecast.text import counted
 from cyclecast.training.export import export_weights
+from cyclecast.training.fitting import Plan, fit
 from cyclecast.training.listings import Listings
 from cyclecast.training.loop import Examples
 from cyclecast.training.pretrained import Pretrained, save_pretrained
 from cyclecast.training.recipes import PRETRAINING
-from cyclecast.training.train import Plan, fit
 
 PRETRAINED = ("orxestra", "palmtree")
 _MOST_HELD_OUT = 4000  # blocks, which give perplexity to about 2%

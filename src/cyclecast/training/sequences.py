@@ -12,23 +12,20 @@ from cyclecast.encode.encoding import encoding_named
 from cyclecast.encode.subwords import learn_pieces, pieces_of, placed
 from cyclecast.encode.windows import Selection, Windows, encode_windows, windows_of
 from cyclecast.errors import CyclecastError
-from cyclecast.labels.kinds import IN_CONTEXT
 from cyclecast.labels.labelled import Labelled
 from cyclecast.labels.pairs import judged_pairs, pairs_of
-from cyclecast.labels.splits import Split, hold_out_traces
+from cyclecast.labels.splits import Split
 from cyclecast.labels.traces import Traces
-from cyclecast.models.architectures import TRACE_ARCHITECTURES, architecture, configure
-from cyclecast.prediction.context import PATH
+from cyclecast.models.architectures import architecture, configure
 from cyclecast.progress import note
 from cyclecast.targets.card import Network
-from cyclecast.targets.folder import Model, existing_card
+from cyclecast.targets.folder import Model
 from cyclecast.text import counted
+from cyclecast.training.fitting import Course, Plan, fit_and_save, usable
 from cyclecast.training.judging import check_isa
 from cyclecast.training.learner import Learner, load_learner, new_learner
 from cyclecast.training.loop import Examples
-from cyclecast.training.paths import train_paths
 from cyclecast.training.recipes import RECIPES, in_context
-from cyclecast.training.train import UNNAMED, Course, Plan, fit_and_save, usable
 
 _CONTEXTS_PER_BLOCK = 8
 _FIXED_BY_PRETRAINING = ("addresses", "pieces", "width", "layers", "heads", "hidden")
@@ -36,33 +33,18 @@ _USUAL_PRESETS = {"ithemal": "orxestra-small"}
 _USUAL_CONTEXTS = {"cortex-m4": 3}  # the paper's best where it is not the presets' 6
 
 
-def train_traces(traces: Traces, plan: Plan, folder: Path) -> Model | None:
-    """Like `train`, for labels in context. A base that has no network for those gains a path one."""
-    base = plan.base.card.network("cycles", IN_CONTEXT) if plan.base else None
-    name = (base.architecture if base else PATH) if plan.base else plan.architecture
-    if name not in TRACE_ARCHITECTURES:
-        raise CyclecastError(f"'{name}' does not learn from traces; choose {', '.join(TRACE_ARCHITECTURES)}")
-    if plan.pretrained and name != plan.pretrained.card.architecture:
-        raise CyclecastError(
-            f"the encoder was pre-trained for {plan.pretrained.card.architecture}, not {name}"
-        )
-    if plan.rehearsed and name != PATH:
-        raise CyclecastError(f"--rehearse is for the path architecture, not {name}")
-    if plan.base:
-        check_isa("the base model", plan.base.card.isa, traces)
-    existing_card(folder, traces.cpu or UNNAMED, traces.isa)
-    test = hold_out_traces(traces, "test") if "test" in traces.splits else None
-    validation = hold_out_traces(test.kept if test else traces, "validation", programs=plan.held_out_programs)
-    if name == PATH:
-        return train_paths(validation, test, plan, base, folder)
+def train_sequences(
+    validation: Split[Traces], test: Split[Traces] | None, plan: Plan, base: Network | None, folder: Path
+) -> Model | None:
+    traces, name = validation.kept, base.architecture if base else plan.architecture
     preset, config = _configuration(traces, plan, base)
     settings, encoding = msgspec.structs.asdict(config), encoding_named(config.encoding)
     most = plan.most_examples
-    training = pairs_of(validation.kept, settings.get("context", 0), _CONTEXTS_PER_BLOCK, most)
+    training = pairs_of(traces, settings.get("context", 0), _CONTEXTS_PER_BLOCK, most)
     training = usable(training, encoding.LONGEST)
     if not len(training):
         raise CyclecastError(f"{traces.name} leaves no block to train on")
-    windows = windows_of(validation.kept.paths, training.rows, settings, traces.isa)
+    windows = windows_of(traces.paths, training.rows, settings, traces.isa)
 
     torch.manual_seed(plan.seed)
     if plan.base and base:
@@ -94,8 +76,7 @@ def usual_context(cpu: str | None, name: str, preset: str | None) -> dict[str, i
 
 
 def _configuration(traces: Traces, plan: Plan, base: Network | None) -> tuple[str, Any]:
-    if plan.base and base:
-        check_isa("the base model", plan.base.card.isa, traces)
+    if base:
         return configure(base.architecture, base.preset, {**base.config, **plan.settings})
     name, preset = plan.architecture, plan.preset or _USUAL_PRESETS.get(plan.architecture)
     settings = {**usual_context(traces.cpu, name, preset), **plan.settings}

@@ -1,0 +1,36 @@
+"""From traces to a model folder: the checks and the split that every architecture for them needs."""
+
+from pathlib import Path
+
+from cyclecast.errors import CyclecastError
+from cyclecast.labels.kinds import IN_CONTEXT
+from cyclecast.labels.splits import hold_out_traces
+from cyclecast.labels.traces import Traces
+from cyclecast.models.architectures import TRACE_ARCHITECTURES
+from cyclecast.prediction.context import PATH
+from cyclecast.targets.folder import Model, existing_card
+from cyclecast.training.fitting import UNNAMED, Plan
+from cyclecast.training.judging import check_isa
+from cyclecast.training.paths import train_paths
+from cyclecast.training.sequences import train_sequences
+
+
+def train_traces(traces: Traces, plan: Plan, folder: Path) -> Model | None:
+    """Like `train`, for labels in context. A base that has no network for those gains a path one."""
+    base = plan.base.card.network("cycles", IN_CONTEXT) if plan.base else None
+    name = (base.architecture if base else PATH) if plan.base else plan.architecture
+    if name not in TRACE_ARCHITECTURES:
+        raise CyclecastError(f"'{name}' does not learn from traces; choose {', '.join(TRACE_ARCHITECTURES)}")
+    if plan.pretrained and name != plan.pretrained.card.architecture:
+        raise CyclecastError(
+            f"the encoder was pre-trained for {plan.pretrained.card.architecture}, not {name}"
+        )
+    if plan.rehearsed and name != PATH:
+        raise CyclecastError(f"--rehearse is for the path architecture, not {name}")
+    if plan.base:
+        check_isa("the base model", plan.base.card.isa, traces)
+    existing_card(folder, traces.cpu or UNNAMED, traces.isa)
+    test = hold_out_traces(traces, "test") if "test" in traces.splits else None
+    validation = hold_out_traces(test.kept if test else traces, "validation", programs=plan.held_out_programs)
+    train = train_paths if name == PATH else train_sequences
+    return train(validation, test, plan, base, folder)
