@@ -1,4 +1,4 @@
-"""Speed of `predict` through the command line and the Python API, beside llvm-mca."""
+"""Speed of the commands that predict and of the Python API, beside llvm-mca."""
 
 import argparse
 import os
@@ -27,6 +27,11 @@ BLOCKS = {
     "aarch64": "0414c1a88208039b4244c5ca210400f1",
     "thumb": "0868013a01444ff40070",
 }
+LOOPS = {  # those blocks, with a branch back to their start
+    "x86-64": BLOCKS["x86-64"] + "75e9",
+    "aarch64": BLOCKS["aarch64"] + "81ffff54",
+    "thumb": BLOCKS["thumb"] + "f9d1",
+}
 MCA_SAMPLE = 8000  # blocks; a whole large table would take llvm-mca minutes
 WARM_UP, CALLS = 200, 1000
 # A child's peak memory counts its parent's at the fork, so a small process stands between them.
@@ -51,10 +56,16 @@ class Block(msgspec.Struct, gc=False):
     instructions: int
 
 
+class Function(msgspec.Struct, gc=False):
+    address: int
+    instructions: int
+
+
 class Result(msgspec.Struct):
     isa: str
     cpu: str
     blocks: list[Block]
+    functions: list[Function]
 
 
 class Measured(NamedTuple):
@@ -64,6 +75,8 @@ class Measured(NamedTuple):
     instructions: int
     usage: Usage
     codes: list[bytes]  # a random sample of its blocks
+    path: Path
+    largest: Function | None
 
 
 def timed(command, repeats):
@@ -86,7 +99,9 @@ def measure(name, arguments, view, repeats, folder):
     usage = timed([*command, view], repeats) if repeats else usage
     sample = Random(0).sample(result.blocks, min(MCA_SAMPLE, len(result.blocks)))
     instructions = sum(block.instructions for block in result.blocks)
-    return Measured(name, result.isa, result.cpu, instructions, usage, [bytes.fromhex(b.hex) for b in sample])
+    codes = [bytes.fromhex(block.hex) for block in sample]
+    largest = max(result.functions, key=lambda function: function.instructions, default=None)
+    return Measured(name, result.isa, result.cpu, instructions, usage, codes, Path(arguments[0]), largest)
 
 
 def measure_table(path, isa, repeats, folder):
@@ -124,8 +139,50 @@ def print_growth(pairs):
         print(f"| {small.name} | {large.name} | {' | '.join(f'{each:.1f}×' for each in growth)} |")
 
 
+def commands(binary, folder):
+    path, paste = binary.path, folder / f"{binary.instructions}.txt"
+    with paste.open("wb") as file:
+        triple = ["--triple=thumbv7"] * (binary.isa == "thumb")  # a stripped file does not say
+        subprocess.run(["llvm-objdump-22", "-d", *triple, path], stdout=file, check=True)
+    return {
+        "`predict --context 6`": ["predict", path, "--json", "--context", "6"],
+        "`predict --html`": ["predict", path, "--html"],
+        "`predict --function`, the largest": ["predict", path, "--function", hex(binary.largest.address)],
+        "`predict` of its disassembly": ["predict", paste, "--json", "--cpu", binary.cpu],
+        "`explain`": ["explain", path],
+        "`diff` with itself": ["diff", path, path],
+    }
+
+
+def once(arguments):
+    try:
+        return timed([CYCLECAST, *arguments], 1)
+    except subprocess.CalledProcessError:  # as --context is, for a CPU with no network in context
+        return None
+
+
+def usage_cell(usage):
+    return "{:.2f} s, {:.2f} s, {:,.0f} MB".format(*usage) if usage else "refused"
+
+
+def print_commands(binaries, builds, folder):
+    print("\nTime, CPU time and peak memory:\n")
+    print(
+        f"| Command | {' | '.join(f'{b.name}, {b.isa}' for b in binaries)} |\n|---|{'--:|' * len(binaries)}"
+    )
+    print(f"| `predict` | {' | '.join(usage_cell(binary.usage) for binary in binaries)} |")
+    columns = [commands(binary, folder) for binary in binaries]
+    for name in columns[0] if columns else ():
+        print(f"| {name} | {' | '.join(usage_cell(once(column[name])) for column in columns)} |", flush=True)
+    print()
+    for old, new in builds:
+        print(f"`diff {old.name} {new.name}`: {usage_cell(once(['diff', old, new]))}.")
+    for argument in ("cpus", "--help"):
+        print(f"`cyclecast {argument}` takes {timed([CYCLECAST, argument], 5).seconds * 1e3:.0f} ms.")
+
+
 def warm_calls(codes, cpu, is_list):
-    """Milliseconds for each call after the first few. No block is given twice."""
+    """Milliseconds for each call after the first few."""
     times = []
     for code in codes:
         started = time.perf_counter()
@@ -139,22 +196,27 @@ def print_one_block(measured, folder):
     blocks = decode_blocks(measured.codes, isa)
     bodies = [*filter(None, dict.fromkeys(blocks.bodies()))][: WARM_UP + CALLS]
     cells = [f"{mean(decode_blocks(bodies, isa).counts.tolist()):.1f}"]
-    for is_list in (True, False):
+    loops = [bytes.fromhex(LOOPS[isa])] * (2 * WARM_UP)
+    for codes, is_list in ((bodies, True), (bodies, False), (loops, False)):
         with ProcessPoolExecutor(1, get_context("spawn")) as fresh:  # which has seen none of these blocks
-            times = fresh.submit(warm_calls, bodies, cpu, is_list).result()
+            times = fresh.submit(warm_calls, codes, cpu, is_list).result()
         cells.append(f"{median(times):.2f} ms, mean {mean(times):.2f}" if times else "too few blocks")
     command = timed([CYCLECAST, "predict", "--cpu", cpu, "--hex", BLOCKS[isa]], 11).seconds
     mca = mca_seconds([bytes.fromhex(BLOCKS[isa])], isa, cpu, folder, 11)
     print(f"| {measured.name} | {cpu} | {' | '.join(cells)} | {command * 1e3:.0f} ms | {mca * 1e3:.0f} ms |")
 
 
-def report(table, binaries, other_tables=(), large=(), repeats=3):
+def report(table, binaries, other_tables=(), large=(), builds=(), repeats=3):
     with tempfile.TemporaryDirectory() as scratch:
         files = [(path, repeats) for path in binaries] + [(path, 0) for path in large]
-        print_all([(table, None), *other_tables], repeats, files, Path(scratch))
+        print_all([(table, None), *other_tables], repeats, files, builds, Path(scratch))
 
 
-def print_all(tables, repeats, files, folder):
+def kind(measured):
+    return measured.isa, measured.path.suffix == ".a"
+
+
+def print_all(tables, repeats, files, builds, folder):
     print(f"{len(os.sched_getaffinity(0))} cores. llvm-mca's rates are instructions a second. Targets:")
     print("large tables at 100×, a file of 100 MB in 120 s and 4 GB, a warm call in 0.5 ms, linear growth.\n")
     print(
@@ -171,11 +233,17 @@ def print_all(tables, repeats, files, folder):
         binaries.append(measure(path.name, [path], "--json", runs, folder))
         firsts.setdefault(binaries[-1].isa, binaries[-1])
         print_file(binaries[-1], folder)
-    binaries.sort(key=lambda measured: (measured.isa, measured.instructions))
-    print_growth(pairs + [(small, large) for small, large in pairwise(binaries) if small.isa == large.isa])
+    binaries.sort(key=lambda measured: (kind(measured), measured.instructions))
+    print_growth(
+        pairs + [(small, large) for small, large in pairwise(binaries) if kind(small) == kind(large)]
+    )
+    usual = {path for path, runs in files if runs and path.suffix != ".a"}
+    print_commands([binary for binary in binaries if binary.path in usual], builds, folder)
 
-    print("\n| Blocks from | CPU | Instructions | `predict_blocks` | `predict` | Command | llvm-mca |")
-    print("|---|---|--:|--:|--:|--:|--:|")
+    print(
+        "\n| Blocks from | CPU | Instructions | `predict_blocks` | `predict` | A loop | Command | llvm-mca |"
+    )
+    print("|---|---|--:|--:|--:|--:|--:|--:|")
     for measured in firsts.values():
         print_one_block(measured, folder)
     print(f"\n`import numpy` takes {timed([sys.executable, '-c', 'import numpy'], 11).seconds * 1e3:.0f} ms.")
@@ -184,12 +252,23 @@ def print_all(tables, repeats, files, folder):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("table", metavar="TABLE", type=Path, help="a large table of blocks")
-    parser.add_argument("binaries", metavar="BINARY", type=Path, nargs="*")
+    parser.add_argument(
+        "binaries", metavar="BINARY", type=Path, nargs="*", help="a linked file, or a .a archive"
+    )
     parser.add_argument(
         "--table", dest="other_tables", metavar=("TABLE", "ISA"), nargs=2, action="append", default=[]
     )
     parser.add_argument(
         "--large", metavar="BINARY", type=Path, action="append", default=[], help="one to run only once"
+    )
+    parser.add_argument(
+        "--builds",
+        metavar=("OLD", "NEW"),
+        type=Path,
+        nargs=2,
+        action="append",
+        default=[],
+        help="two to diff",
     )
     parser.add_argument("--repeats", type=int, default=3)
     report(**vars(parser.parse_args()))

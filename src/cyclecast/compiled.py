@@ -23,6 +23,11 @@ class Scan:
     def __call__(self, instructions: int, *arguments: Any) -> Any:
         return self.suited_to(instructions)(*arguments)
 
+    @staticmethod
+    def expect(instructions: int) -> None:
+        """Say how much is coming in several parts, so that the first are not scanned slowly for nothing."""
+        Scan._is_compiling |= instructions >= _WORTH_COMPILING
+
     def suited_to(self, instructions: int) -> Callable[..., Any]:
         """The quicker way to scan this many instructions, for a scan that takes several calls over them."""
         if not Scan._is_compiling:

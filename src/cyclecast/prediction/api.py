@@ -7,6 +7,7 @@ from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from cyclecast.compiled import Scan
 from cyclecast.errors import CyclecastError
 from cyclecast.flow.program import Program
 from cyclecast.host import host_cpu
@@ -142,6 +143,7 @@ def predict_program(program: Program, model: Model, request: Request) -> Predict
 
         weights = read_weights(request.weights, Path(program.name))
     blocks = [block for function in program.functions for block in function.blocks]
+    Scan.expect(2 * sum(block.instructions for block in blocks))  # alone, and again along paths
     if request.context is None:
         pricer = Pricer.of(model, "unrolled")
         result = _empty_result(program.name, pricer.network, model, request)
