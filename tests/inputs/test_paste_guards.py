@@ -8,6 +8,7 @@ import sys
 import pytest
 from pasting import count, pasted, refused
 
+from cyclecast import predict_text
 from cyclecast.errors import CyclecastError
 from cyclecast.inputs.paste import assembler
 
@@ -164,3 +165,22 @@ def test_an_error_quotes_the_users_line(text, message):
 def test_an_error_cannot_drive_the_terminal(refusal, tmp_path):
     (tmp_path / "a.s").write_text("add rax, rbx\n\x1b]0;title\x07 eax\n")
     assert "\x1b" not in refusal("predict", tmp_path / "a.s")
+
+
+@pytest.mark.parametrize(
+    "misread",
+    [
+        "ffff b510    \t<unknown>",
+        "f8d0 b510    \tldr.w\tr11, [r0, #0x510]",
+        "f000 b510    \tb.w\t0x401a26 <far>",
+    ],
+)
+def test_data_that_was_disassembled_may_run_into_the_next_function(misread):
+    listing = (
+        f"00001000 <first>:\n    1000: 4770         \tbx\tlr\n    1002: {misread}\n\n"
+        "00001004 <second>:\n    1004: b510\tpush\t{r4, lr}\n    1006: bd10\tpop\t{r4, pc}\n"
+    )
+    result = predict_text(listing, "cortex-m4")
+    assert [(f.name, f.instructions) for f in result.functions] == [("first", 1), ("second", 2)]
+    with pytest.raises(CyclecastError, match="overlaps"):
+        predict_text(listing.replace("1004: b510", "1004: b511"), "cortex-m4")

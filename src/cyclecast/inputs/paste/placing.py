@@ -11,13 +11,19 @@ _MOST_ELIDED = 4096  # objdump leaves out runs of zeros, which on Arm may be in 
 
 def place(outline: Outline, name: str) -> Image:
     """Also sets the address and size of each of the outline's statements."""
-    syntax, end = outline.syntax, 0
+    syntax, end, before = outline.syntax, 0, None
     for statement in outline.code:
         if statement.code:
             if statement.address is not None and statement.address < end:
-                raise LineError(statement.line, "this overlaps the instruction before it")
+                # A disassembler that took data for code may run into a symbol, and start again there.
+                shared = end - statement.address
+                if not (
+                    before and shared < len(before.code) and before.code[-shared:] == statement.code[:shared]
+                ):
+                    raise LineError(statement.line, "this overlaps the instruction before it")
+                before.code, before.target = before.code[:-shared], None
             statement.address = statement.address or end
-            end = statement.address + len(statement.code)
+            end, before = statement.address + len(statement.code), statement
             if end >= 1 << 64:
                 raise LineError(statement.line, "the address is too high")
     externals: dict[str, int] = {}
