@@ -14,13 +14,13 @@ SLOW_THEN_USE = (
 )
 
 
-def test_a_block_waits_for_what_its_context_left_unfinished():
-    code = assemble("jmp 1f; 1: imul rax, rax; imul rax, rax; jmp 2f; 2: add rbx, 1; ret")
-    alone, after = (cyclecast.predict(code, "znver5", context=size).blocks[-1] for size in (0, 3))
-    assert after.cycles < alone.cycles  # it ran in the shadow of the multiplies
-    assert cyclecast.predict(assemble(SLOW_THEN_USE), "znver5", context=3).blocks[-1].cycles == pytest.approx(
-        3, abs=1
-    )
+def test_a_block_runs_in_the_shadow_of_its_context_unless_it_needs_the_result():
+    def last(register, size):
+        code = assemble(f"{'imul rax, rax;' * 6} jmp 1f; 1: {f'imul {register}, {register};' * 4} ret")
+        return cyclecast.predict(code, "znver5", context=size).blocks[-1].cycles
+
+    assert last("rbx", 1) < 3 < 12 <= last("rbx", 0)
+    assert last("rax", 1) == pytest.approx(12, rel=0.25)
 
 
 def test_context_gives_every_block_a_figure_and_says_where_it_was_capped(command):

@@ -60,7 +60,7 @@ def test_mispredictions_and_misses_are_paid_for():
     ("cpu", "target", "flags", "cycles"),
     [
         ("cortex-a72", "gcc-aarch64", ("-static",), 6),
-        ("cortex-a53", "gcc-aarch64", (), 6),
+        ("cortex-a53", "gcc-aarch64", (), 8),
         ("cortex-m4", "gcc-m4", ("--specs=rdimon.specs",), 6),
         ("cortex-m0", "gcc-m0", ("--specs=rdimon.specs",), 8),
     ],

@@ -4,13 +4,12 @@ import argparse
 import sys
 from pathlib import Path
 
-import msgspec
-
 from cyclecast.cli.options import positive_number, refuse_overwriting, text_output, whole_number
 from cyclecast.errors import CyclecastError
 from cyclecast.profiling.api import profile
 from cyclecast.progress import note
 from cyclecast.report import profile as views
+from cyclecast.report.streaming import write_json
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -44,7 +43,7 @@ def run(arguments: argparse.Namespace) -> None:
         options = {name: getattr(arguments, name) for name in ("model", "sysroot", "ghz", "watts")}
         result = profile(command, arguments.cpu, **options)
         if arguments.json:
-            print(msgspec.json.encode(result).decode(), file=file)
+            write_json(result, file)
         elif arguments.html:
             from cyclecast.report.pages import profile_page
 

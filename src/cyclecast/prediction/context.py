@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 PATH = "path"  # the architecture
 _LEAST_CYCLES = 1e-4  # a block may retire in the cycle of the one before
-_CHUNK_INSTRUCTIONS = 150_000
+_CHUNK_INSTRUCTIONS = 20_000  # few enough that the tape stays in the caches
 
 
 def timeline(batch: Batch, use: Any, delay: Any, config: dict[str, Any]) -> Timeline:
