@@ -70,3 +70,11 @@ def test_refusals(refusal, tmp_path):
 def test_several_cpus_are_compared(command):
     report = command("predict", build("flow.c", "-O2"), "--cpu", "skylake", "--cpu", "znver5")
     assert "skylake" in report and "znver5" in report
+
+
+@pytest.mark.parametrize("context", [None, 2])
+def test_blocks_past_the_limit_stay_unpriced(context):
+    huge = b"\x90" * 100_001
+    result = cyclecast.predict(huge + b"\x74\x00" + huge + b"\xc3", "znver5", context=context)
+    assert [block.cycles for block in result.blocks] == [None, None]
+    assert "limit" in result.functions[0].unpriced

@@ -68,8 +68,8 @@ def along_likely_paths(program: Program, before: ProgramSteps, model: Model) -> 
         return before
     cycles = predictor.statically(paths.compacted(), len(calls.lengths))[steps]
     chosen, ways = paths.block[steps], np.array([alone.falling, alone.taken])
-    # Which way a branch goes changes little on such a core. Adding 0 keeps a block that has no figure so.
-    ways[:, chosen] = cycles + 0 * ways[:, chosen]
+    # Which way a branch goes changes little on such a core. A block without either figure stays as it was.
+    ways[:, chosen] = np.where(np.isnan(cycles + ways[:, chosen]), ways[:, chosen], cycles)
     falling, taken = ways.tolist()
     return before._replace(quantities=before.quantities | {"cycles": Steps(falling, taken, alone.iterations)})
 
@@ -83,7 +83,7 @@ class _Walks:
     def add(
         self, function: Function, first: int, path: list[int], inner: Container[int], repeats: bool = False
     ) -> None:
-        """One pass, or enough to settle. The header of an `inner` loop stands for that loop, and is not timed."""
+        """One pass, or enough to settle. An `inner` loop's header stands for that loop, and is not timed."""
         blocks, copies = function.blocks, 1
         if repeats:
             copies += math.ceil(_SETTLING_INSTRUCTIONS / sum(blocks[index].instructions for index in path))

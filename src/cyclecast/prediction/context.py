@@ -44,15 +44,17 @@ class PathPredictor(Predictor):
         """The cycles of every step, where the first `calls` paths are calls from code that is not known.
 
         A core overlaps a call with its caller. Of the time that a path of n instructions would wait in an
-        empty pipeline, a window of w hides all but n / (n + w).
+        empty pipeline, a window of w hides all but n / (n + w). A block with a form that the network never
+        saw gets NaN.
         """
+        blocks = decode_blocks(paths.codes, self.card.isa, with_branch=True)
         parts, done = [np.zeros(0)], 0
-        for joined, times in self.walk(paths, decode_blocks(paths.codes, self.card.isa, with_branch=True)):
+        for joined, times in self.walk(paths, blocks):
             sizes, is_call = np.diff(joined.path_starts), done + np.arange(len(joined.paths)) < calls
             shown = np.where(is_call, sizes / (sizes + self.network.config["window"]).clip(1), 1)
             parts.append(joined.by_step(times.pace + (times.cycles - times.pace) * np.repeat(shown, sizes)))
             done += len(sizes)
-        return np.concatenate(parts)
+        return np.where(np.isin(paths.block, list(self._unseen_forms(blocks))), np.nan, np.concatenate(parts))
 
     def walk(self, paths: BlockPaths, blocks: Blocks) -> Iterator[tuple[Joined, Timeline]]:
         """Some of the paths at a time, in order."""
