@@ -11,7 +11,7 @@ from iced_x86 import FlowControl, OpKind, Register
 from cyclecast.isa.x86.names import Constant, names
 
 _OPERAND_KINDS, _FEATURES = names(iced.OpCodeOperandKind), names(iced.CpuidFeature)
-_BASELINE = re.compile(r"INTEL\d+6|X64|CMOV|CX8|CMPXCHG16B|SSE2?|MULTIBYTENOP|MMX|FPU\d*|CLFSH|PAUSE|TSC")
+_BASELINE = re.compile(r"INTEL\d+6|X64|CMOV|CX8|CMPXCHG16B|SSE2?|MULTIBYTENOP|MMX|FPU\d*|PAUSE|TSC")
 _FIRST_REGISTER: dict[str, Any] = {
     "R8": Register.R8L,
     "R16": Register.R8W,
@@ -105,6 +105,7 @@ def _is_ordinary(code: Constant, info: iced.OpCodeInfo, extensions: Collection[s
         info.is_instruction
         and info.mode64
         and not (info.is_privileged or info.is_save_restore or info.fwait or blank.is_stack_instruction)
+        and "maskmov" not in info.instruction_string.lower()  # its mask would be empty too; see `_instance`
         and blank.flow_control == FlowControl.NEXT
         and all(feature in extensions or _BASELINE.fullmatch(feature) for feature in features)
     )
@@ -143,10 +144,10 @@ def _instance(
             made.set_op_register(
                 position, getattr(Register, kind) if fixed else _FIRST_REGISTER[kind.split("_")[0]] + number
             )
-    if info.require_op_mask_register or (info.can_use_op_mask_register and random.random() < 0.2):
+    # An empty mask hides the fault that would map the page, and each access then takes hundreds of cycles.
+    may_mask = info.can_use_op_mask_register and not uses_memory
+    if info.require_op_mask_register or (may_mask and random.random() < 0.2):
         made.op_mask = Register.K1
-        made.zeroing_masking = (
-            info.can_use_zeroing_masking and made.op0_kind == OpKind.REGISTER and random.random() < 0.5
-        )
+        made.zeroing_masking = info.can_use_zeroing_masking and random.random() < 0.5
     made.has_lock_prefix = info.can_use_lock_prefix and uses_memory and random.random() < 0.3
     return made
