@@ -32,10 +32,10 @@ from cyclecast.measure.generate import variations
 from cyclecast.prediction.predictor import Predictor
 from cyclecast.targets.folder import file_name, save_model
 from cyclecast.targets.lookup import find_model
+from cyclecast.training.fitting import Course, Plan, fit_and_save, usable
 from cyclecast.training.learner import load_learner
 from cyclecast.training.loop import Examples
 from cyclecast.training.recipes import RECIPES
-from cyclecast.training.train import Course, Plan, fit_and_save, usable
 
 ROUNDS = 4  # of exercises, each with other registers
 MIXES = 2  # of each exercise with others, which show the units that they share

@@ -61,7 +61,13 @@ def test_the_bundled_network_in_context_goes_only_to_its_own_cpu(tmp_path, cpu, 
     assert all(saved.read(name) for network in saved.card.networks for name in network.files)
 
 
-def test_from_programs_to_a_model_of_this_machine(command, tmp_path):
+@pytest.fixture
+def brief_training(monkeypatch):
+    """The minutes are generous so that a busy machine labels enough blocks. Training need not fill them."""
+    monkeypatch.setattr("cyclecast.calibration.adapting._MOST_EPOCHS", 3)
+
+
+def test_from_programs_to_a_model_of_this_machine(command, tmp_path, brief_training):
     (tmp_path / "programs").mkdir()
     shutil.copy(build("flow.c", "-O3", "-static"), tmp_path / "programs" / "whole")
     shutil.copy(build("shapes.cpp", "-O0"), tmp_path / "programs" / "shapes")
@@ -83,7 +89,7 @@ def test_from_programs_to_a_model_of_this_machine(command, tmp_path):
     assert not user_models().exists()
 
 
-def test_a_board_is_calibrated_through_its_gdb_server(command, monkeypatch, tmp_path):
+def test_a_board_is_calibrated_through_its_gdb_server(command, monkeypatch, tmp_path, brief_training):
     with emulator("cortex-m4") as board:
         monkeypatch.setattr("cyclecast.cli.calibrate.board_settings", lambda _: board)
         report = command("calibrate", firmware("gcc-m4"), "--minutes", 0.4, "-o", tmp_path)

@@ -9,6 +9,7 @@ import torch
 from assembling import assemble
 from lawful_traces import lawful_traces
 from safetensors.numpy import load
+from toolchain import build, run
 from torch import nn
 
 from cyclecast.encode.masking import MaskedText, hide_words
@@ -18,6 +19,7 @@ from cyclecast.labels.traces import trace_table
 from cyclecast.models.masked import Masked
 from cyclecast.models.relative import TransformerXL
 from cyclecast.targets.folder import open_model
+from cyclecast.training.listings import read_listings
 from cyclecast.training.pretrain import guess_hidden
 from cyclecast.training.pretrained import open_pretrained
 
@@ -151,3 +153,10 @@ def test_a_folder_of_binaries_is_a_corpus_whose_programs_are_held_out_whole(comm
         "pretrain", tmp_path / "flow.O0", *words[2:], "--isa", "thumb"
     )
     assert "found no code" in refusal("pretrain", tmp_path / "encoder", *words[2:])
+
+
+def test_code_is_read_from_a_static_library(tmp_path):
+    member = build("flow.c", "-O2", "-c")
+    run("ar", "rc", tmp_path / "libflow.a", member)
+    archived, plain = (read_listings([path], None, 10_000).blocks for path in (tmp_path, member))
+    assert len(archived) == len(plain) > 10
