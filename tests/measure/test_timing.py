@@ -220,3 +220,10 @@ def test_the_gate_ignores_freaks_and_tightens_on_evidence():
         gate.observe(probe)
     assert 0.3 < gate.limit < 0.33
     assert gate.quiet_share() == 12 / 62
+
+
+@pytest.mark.parametrize("definition", ["unrolled", "loop"])
+def test_an_access_with_an_empty_mask_finds_its_page(definition):
+    """Unmapped, each would take hundreds of cycles."""
+    table = table_of("vmaskmovps ymm0, ymm1, [rsi]", "vpmaskmovq ymm0, ymm1, [rdi]; add rdi, 32; jne top")
+    assert max(measure_table(table, Settings(definition, passes=1)).column("cycles")) < 15

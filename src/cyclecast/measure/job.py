@@ -38,6 +38,7 @@ class Job:
     extra_executions: int  # of the block, in a round of `more` over a round of `fewer`
     entries: int  # into a stub for all its rounds: ROUNDS, or 1 if it counts them itself
     most_pages: int = MOST_PAGES
+    scout: "Job | None" = None  # run once before, to find pages that this job uses without faulting
 
 
 @dataclass(frozen=True)

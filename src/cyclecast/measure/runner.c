@@ -16,13 +16,15 @@ static struct {
     u64 probe_limit;  /* a sample counts while probe ticks <= chain ticks * probe_limit / 65536 */
     u64 entries;      /* into a stub in one call */
     u64 repeats;      /* if not 0, call the first stub this often and time nothing */
+    u64 keeps_pages;  /* start with the pages that the job before found */
     struct stub { u64 offset, registers[REGISTERS]; } stubs[2];
 } job;
 
 static struct result {
     u64 status, signal, signal_code, address, wait_status;
     struct { u64 stub[2], chain, probe; } samples[SAMPLES];
-} *result;  /* the only memory that a fork shares with the runner */
+} *result;  /* in the only page that a fork shares with the runner */
+static struct found { u64 count, pages[MOST_PAGES]; } *found;  /* likewise */
 
 static u64 pages[MOST_PAGES], page_count;
 
@@ -113,6 +115,13 @@ static u64 time_stub(struct stub *stub) {
     return TICKS(REPEATED(run_rounds(CODE_ADDRESS + stub->offset, stub->registers, job.entries)));
 }
 
+static void map_page(u64 page) {
+    if (page_count >= least(job.most_pages, MOST_PAGES)) finish(TOO_MANY_PAGES);
+    if (!page || sys(SYS_mmap, page, PAGE, READ | WRITE, FRESH_PAGE, -1, 0) != page) finish(UNMAPPABLE);
+    found->pages[page_count] = pages[page_count] = page;
+    found->count = ++page_count;
+}
+
 static _Noreturn void take_samples(void) {
     if (job.repeats) {
         for (u64 repeat = 0; repeat < job.repeats; repeat++) time_stub(&job.stubs[0]);
@@ -140,10 +149,7 @@ static _Noreturn void on_signal(int signal, struct { int number, error, code; u6
     restore_flags();
     result->signal = signal, result->signal_code = info->code, result->address = info->address;
     if (signal != SIGSEGV || info->code != SEGV_MAPERR) finish(SIGNALLED);
-    if (page_count >= least(job.most_pages, MOST_PAGES)) finish(TOO_MANY_PAGES);
-    u64 page = info->address & -PAGE;
-    if (!page || sys(SYS_mmap, page, PAGE, READ | WRITE, FRESH_PAGE, -1, 0) != page) finish(UNMAPPABLE);
-    pages[page_count++] = page;
+    map_page(info->address & -PAGE);
     take_samples();
 }
 
@@ -182,6 +188,8 @@ static _Noreturn void run_job(long runner) {
         kill_after(ITIMER_REAL, 30 * job.cpu_microseconds) ||  /* the kernel puts split locks to sleep */
         forbid_system_calls())
         finish(NO_SANDBOX);
+    u64 kept = job.keeps_pages ? least(found->count, MOST_PAGES) : 0;
+    for (found->count = 0; page_count < kept;) map_page(found->pages[page_count]);
     take_samples();
 }
 
@@ -196,6 +204,7 @@ static long prepare(void) {
     sys(SYS_prctl, PR_SET_NAME, "cyclecast-timer");
     prepare_machine();
     result = (void *)sys(SYS_mmap, 0, PAGE, READ | WRITE, SHARED | ANONYMOUS, -1, 0);
+    found = (void *)(result + 1);
     return (long)result < 0 || sys(SYS_mmap, CODE_ADDRESS, MOST_CODE, READ, FRESH_PAGE, -1, 0) != CODE_ADDRESS ||
            sys(SYS_mmap, CODE_ADDRESS - PAGE, PAGE, READ | WRITE, FRESH_PAGE, -1, 0) != CODE_ADDRESS - PAGE ||
            sys(SYS_rt_sigprocmask, 2 /* set */, nothing, 0, 8) || sys(SYS_sigaltstack, stack, 0) ||

@@ -120,10 +120,12 @@ class Runner:
     def _run(
         self, job: Job, cpu_seconds: float, use_counter: bool, probe_limit: float, repeats: int
     ) -> tuple[int, ...] | None:
+        if job.scout:
+            self._run(job.scout, CPU_SECONDS, False, 0, repeats=1)
         limits = len(job.code), job.most_pages, int(cpu_seconds * 1e6), use_counter, int(probe_limit * 65536)
         stubs = [struct.pack("<Q", stub.offset) + stub.registers for stub in (job.fewer, job.more)]
         reply = self._exchange(
-            b"".join([struct.pack("<7Q", *limits, job.entries, repeats), *stubs, job.code])
+            b"".join([struct.pack("<8Q", *limits, job.entries, repeats, bool(job.scout)), *stubs, job.code])
         )
         status, fault, fault_code, _, wait_status = reply[:5]
         if os.WIFSIGNALED(wait_status) and os.WTERMSIG(wait_status) in (signal.SIGPROF, signal.SIGALRM):

@@ -105,7 +105,6 @@ def _is_ordinary(code: Constant, info: iced.OpCodeInfo, extensions: Collection[s
         info.is_instruction
         and info.mode64
         and not (info.is_privileged or info.is_save_restore or info.fwait or blank.is_stack_instruction)
-        and "maskmov" not in info.instruction_string.lower()  # its mask would be empty too; see `_instance`
         and blank.flow_control == FlowControl.NEXT
         and all(feature in extensions or _BASELINE.fullmatch(feature) for feature in features)
     )
@@ -144,9 +143,7 @@ def _instance(
             made.set_op_register(
                 position, getattr(Register, kind) if fixed else _FIRST_REGISTER[kind.split("_")[0]] + number
             )
-    # An empty mask hides the fault that would map the page, and each access then takes hundreds of cycles.
-    may_mask = info.can_use_op_mask_register and not uses_memory
-    if info.require_op_mask_register or (may_mask and random.random() < 0.2):
+    if info.require_op_mask_register or (info.can_use_op_mask_register and random.random() < 0.2):
         made.op_mask = Register.K1
         made.zeroing_masking = info.can_use_zeroing_masking and random.random() < 0.5
     made.has_lock_prefix = info.can_use_lock_prefix and uses_memory and random.random() < 0.3

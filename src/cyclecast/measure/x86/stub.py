@@ -1,12 +1,15 @@
 """What the timer needs from an instruction set. Each one that can be measured has a module like this."""
 
+from functools import partial
+
 from cyclecast.isa import X86_64 as ISA
+from cyclecast.measure.x86 import loop, unrolled
 from cyclecast.measure.x86.frame import CODE_ADDRESS, FS_BASE, GS_BASE, HAS_AVX
-from cyclecast.measure.x86.loop import plan_loop
-from cyclecast.measure.x86.unrolled import plan_unrolled
+from cyclecast.measure.x86.masks import scouted
 
 __all__ = ["ISA", "plan_loop", "plan_unrolled"]
 
+plan_loop, plan_unrolled = partial(scouted, loop.plan_loop), partial(scouted, unrolled.plan_unrolled)
 TIMER = "time-stamp counter"
 ONE_CYCLE_CHAIN = bytes.fromhex("4801d8")  # add rax, rbx
 SLOW_IF_EMULATED = None  # the runner's chain of multiplies tells enough
