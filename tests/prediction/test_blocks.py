@@ -141,3 +141,9 @@ def test_prediction_starts_no_telemetry(tmp_path):
 
 def test_bundled_weights_stay_small():
     assert sum(file.stat().st_size for file in BUNDLED.rglob("*")) < 30e6
+
+
+@pytest.mark.parametrize("cpu", X86_CPUS)
+@pytest.mark.parametrize("text", ["vmaskmovps ymm0, ymm1, [rsi]", "vmaskmovps [rsi], ymm1, ymm0"])
+def test_a_masked_access_costs_about_as_much_as_a_plain_one(cpu, text):
+    assert priced(text, cpu).cycles < 3
