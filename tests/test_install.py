@@ -102,11 +102,7 @@ def test_commands_need_no_extra(installed, line, shown):
         ("calibrate", "pip install '.[train]'"),
         ("trace /bin/true -o out.csv", "install qemu-user"),
         ("predict /bin/true --weights perf.data", "install linux-perf"),
-        pytest.param(
-            "simulate arm.csv --cpu cortex-a72 -o out.csv",
-            "install llvm-22",
-            marks=pytest.mark.xfail(strict=True, reason="it names LLVM, but no command"),
-        ),
+        ("simulate arm.csv --cpu cortex-a72 -o out.csv", "install llvm-22"),
     ],
 )
 def test_what_is_missing_is_named_with_its_remedy(installed, line, remedy):

@@ -226,7 +226,7 @@ def test_energy_is_called_modelled_and_its_costs_unchecked(tmp_path, capsys):
         (["--cpu", A53], "holds thumb code"),
         (["--cpu", M7, "--wait-states", "2"], "no wait states"),
         (["--cpu", M4, "--quantity", "energy"], "--energy-costs"),
-        (["--cpu", M7], "install LLVM"),
+        (["--cpu", M7], "install llvm-22"),
     ],
 )
 def test_the_command_refuses_in_one_line(tmp_path, capsys, monkeypatch, options, problem):

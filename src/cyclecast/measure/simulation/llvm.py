@@ -72,7 +72,9 @@ def _use(held: str, units: dict[str, tuple[int, list[str]]]) -> dict[str, float]
 def _run(tool: str, text: str, *options: str) -> str:
     program = shutil.which(f"{tool}-{VERSION}")
     if program is None:
-        raise CyclecastError(f"simulating this CPU needs {tool}-{VERSION}: install LLVM {VERSION}")
+        raise CyclecastError(
+            f"simulating this CPU needs {tool}-{VERSION}: run apt-get install llvm-{VERSION}"
+        )
     done = subprocess.run([program, *options], input=text, capture_output=True, text=True)
     if not done.stdout.strip():  # a refused instruction alone sets the exit status
         raise CyclecastError(f"{tool}-{VERSION} failed: {done.stderr.strip()[-200:]}")
