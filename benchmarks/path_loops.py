@@ -2,9 +2,9 @@
 
     python benchmarks/path_loops.py TRACES PROGRAMS [--model DIR]
 
-PROGRAMS is the folder that `cyclecast trace` made the table from. A loop's iteration or a call counts if it took
-the likely path and had no miss or misprediction, as static figures assume. With sampled labels, which are means
-over the run, that must hold for nearly all executions of its blocks.
+PROGRAMS is the folder that `cyclecast trace` made the table from. A loop's iteration or a call counts if
+it took the likely path and had no miss or misprediction, as static figures assume. With sampled labels, which
+are means over the run, that must hold for nearly all executions of its blocks.
 """
 
 import argparse

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Container, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import pairwise
 
 import numpy as np
@@ -12,9 +12,10 @@ from cyclecast.flow.program import Function, Loop, Program
 from cyclecast.isa.blocks import Integers, offsets
 from cyclecast.isa.paths import BlockPaths
 from cyclecast.prediction.context import PathPredictor, averaged, context_predictor
+from cyclecast.prediction.predictor import Floats
 from cyclecast.prediction.pricing import block_costs
 from cyclecast.prediction.result import BlockCost
-from cyclecast.prediction.steps import ProgramSteps, Steps, readable_codes
+from cyclecast.prediction.steps import ProgramSteps, readable_codes
 from cyclecast.prediction.totals import LoopBounds
 from cyclecast.targets.card import Network
 from cyclecast.targets.folder import Model
@@ -23,6 +24,7 @@ MOST_CONTEXTS = 8  # of one block
 DEEPEST_CONTEXT = 64
 _CAPPED = (f"the mean of {MOST_CONTEXTS} of its contexts",)
 _SETTLING_INSTRUCTIONS = 32
+_BLOCKS_AT_ONCE = 100_000  # which bounds the memory that a large program takes
 
 
 def _paths(program: Program, block: Sequence[int] | Integers, starts: Integers) -> BlockPaths:
@@ -38,11 +40,29 @@ def _paths(program: Program, block: Sequence[int] | Integers, starts: Integers) 
     )
 
 
-def along_likely_paths(program: Program, before: ProgramSteps, model: Model) -> ProgramSteps:
+def reprice_along_paths(program: Program, steps: ProgramSteps, model: Model) -> None:
     """Price each block of a likely path after those before it, and a loop's in its steady state.
 
-    Any other block is priced as a call of its own. A loop that is priced as one block stays so.
+    Any other block is priced as a call of its own. A loop that is priced as one block stays so. Which way
+    a branch goes changes little on a core that runs out of order.
     """
+    falling, taken, _ = steps.quantities["cycles"]
+    predictor = context_predictor(model)
+    assert isinstance(predictor, PathPredictor)
+    firsts = offsets(np.array([len(function.blocks) for function in program.functions])).tolist()
+    cuts = np.flatnonzero(np.diff(np.array(firsts[:-1]) // _BLOCKS_AT_ONCE)) + 1
+    for start, end in pairwise([0, *cuts.tolist(), len(program.functions)]):
+        part = replace(program, functions=program.functions[start:end])
+        blocks, cycles = _price_part(part, steps.iterations, predictor)
+        for block, amount in zip((firsts[start] + blocks).tolist(), cycles.tolist(), strict=True):
+            if not math.isnan(amount + taken[block]):  # without both figures it stays as it was
+                falling[block] = taken[block] = amount
+
+
+def _price_part(
+    program: Program, joined: Container[int], predictor: PathPredictor
+) -> tuple[Integers, Floats]:
+    """Some blocks, and their cycles. `joined` has the headers of the loops to leave alone."""
     calls, loops, first = _Walks(), _Walks(), 0
     for function in program.functions:
         if function.isa == program.isa:
@@ -50,28 +70,17 @@ def along_likely_paths(program: Program, before: ProgramSteps, model: Model) -> 
             calls.add(function, first, function.path, headers)
             left = set(range(len(function.blocks))).difference(function.path)
             for loop in function.loops:
-                if function.blocks[loop.header].address in before.iterations:
+                if function.blocks[loop.header].address in joined:
                     left.difference_update(loop.blocks)
                 else:
                     loops.add(function, first, loop.path, headers - {loop.header}, repeats=True)
                     left.difference_update(loop.path)
-            for index in sorted(left):  # so that the longest path is in the same terms as the likely one
-                calls.add(function, first, [index], ())
+            calls.add_each([first + index for index in left])  # so that all paths are in the same terms
         first += len(function.blocks)
-    alone, predictor = before.quantities["cycles"], context_predictor(model)
-    assert isinstance(predictor, PathPredictor)
-    paths = _paths(
-        program, calls.blocks + loops.blocks, offsets(np.array(calls.lengths + loops.lengths, np.int64))
-    )
+    starts = offsets(np.array(calls.lengths + loops.lengths, np.int64))
+    paths = _paths(program, calls.blocks + loops.blocks, starts)
     steps = np.array([*calls.timed, *(len(calls.blocks) + step for step in loops.timed)], np.int64)
-    if not len(steps):
-        return before
-    cycles = predictor.statically(paths.compacted(), len(calls.lengths))[steps]
-    chosen, ways = paths.block[steps], np.array([alone.falling, alone.taken])
-    # Which way a branch goes changes little on such a core. A block without either figure stays as it was.
-    ways[:, chosen] = np.where(np.isnan(cycles + ways[:, chosen]), ways[:, chosen], cycles)
-    falling, taken = ways.tolist()
-    return before._replace(quantities=before.quantities | {"cycles": Steps(falling, taken, alone.iterations)})
+    return paths.block[steps], predictor.statically(paths, len(calls.lengths))[steps]
 
 
 @dataclass
@@ -91,6 +100,11 @@ class _Walks:
         self.timed += [step for step, index in enumerate(path, last_copy) if index not in inner]
         self.blocks += [first + index for index in path * copies + path[:repeats]]
         self.lengths.append(len(path) * copies + repeats)
+
+    def add_each(self, blocks: list[int]) -> None:
+        self.timed += range(len(self.blocks), len(self.blocks) + len(blocks))
+        self.blocks += blocks
+        self.lengths += [1] * len(blocks)
 
 
 def over_contexts(

@@ -151,9 +151,9 @@ def predict_program(program: Program, model: Model, request: Request) -> Predict
         _finish_blocks(program, costs, model)
         steps = price_steps(program, costs, model)
         if len(blocks) > 1 and overlaps_blocks(model):
-            from cyclecast.prediction.along import along_likely_paths
+            from cyclecast.prediction.along import reprice_along_paths
 
-            steps = along_likely_paths(program, steps, model)
+            reprice_along_paths(program, steps, model)
     else:
         from cyclecast.prediction.along import over_contexts
 

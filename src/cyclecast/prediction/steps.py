@@ -45,7 +45,7 @@ def readable_codes(program: Program) -> list[bytes]:
 
 
 def overlaps_blocks(model: Model) -> bool:
-    """Whether it has a path network for a core that runs out of order. In order, single blocks add up better."""
+    """Whether it has a path network for a core that runs out of order. In order, blocks add up better."""
     network = model.card.network("cycles", IN_CONTEXT)
     return network is not None and network.architecture == "path" and bool(network.config.get("window"))
 

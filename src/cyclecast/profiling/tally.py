@@ -113,7 +113,7 @@ class Tally:
         for at in np.flatnonzero(self._starts[self._block[rows]] == rows).tolist():
             lists.blocks.append(self._block_spent(path, int(self._block[rows[at]]), names[at]))
         if file:
-            # Reading a library's debug information would take longer than the run, so idle ones are passed over.
+            # Reading a library's debug information would take longer than the run, so idle ones are skipped.
             least = 0 if file is self._run.program else _LEAST_LIBRARY_SHARE * self._total
             busy = {f.name for f in lists.functions if f.file == path and f.total_cycles >= least}
             is_busy = np.array([name in busy for name in names], bool)
