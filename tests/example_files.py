@@ -64,7 +64,7 @@ _MAKERS = {
     "loop.s": lambda path, _: path.write_text(
         ".intel_syntax noprefix\n" + LOOPS["x86-64"][0].replace("; ", "\n")
     ),
-    "blocks.parquet rows.parquet loops.parquet loops.csv": _blocks,
+    "blocks.parquet forms.parquet rows.parquet loops.parquet loops.csv": _blocks,
     "labels.parquet other-labels.parquet labels.csv": _labels,
     "meter.csv": _readings,
     "my-board.csv": partial(_copy, SUPPLIED["cortex-m0"]),

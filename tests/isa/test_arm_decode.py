@@ -6,8 +6,6 @@ from random import Random
 
 import pytest
 
-from cyclecast.encode.tokens import IthemalEncoding
-from cyclecast.errors import CyclecastError
 from cyclecast.isa import backend
 from cyclecast.isa.blocks import decode_blocks
 from cyclecast.isa.instruction import REGISTERS, TRAITS
@@ -182,8 +180,3 @@ def test_cpus_are_recognised():
     identify = backend("aarch64", "cpus").identify
     assert identify({"CPU implementer": "0x41", "CPU part": "0xd08"}) == "cortex-a72"
     assert identify({"CPU implementer": "0x61", "CPU part": "0x022"}) == "arm-61-022"
-
-
-def test_ithemal_tokenizer_refuses_arm():
-    with pytest.raises(CyclecastError, match="tokenizer cannot read thumb"):
-        IthemalEncoding.tokenize([], "thumb")

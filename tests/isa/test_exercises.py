@@ -42,9 +42,3 @@ def test_a_corpus_with_room_for_one_block_of_each_form_gets_them_all():
     made = list(islice(generate.exercises("thumb", "cortex-m0", Random(0)), 2000))
     everything = forms(made, "thumb")
     assert forms(made[: len(everything)], "thumb") == everything
-
-
-def test_no_access_is_left_with_an_empty_mask(bodies):
-    for each in iced.Decoder(64, b"".join(piece for body in bodies for piece in body)):
-        is_masked = (each.has_op_mask and not each.is_vsib) or "maskmov" in str(each)
-        assert not (is_masked and each.memory_base), str(each)

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cyclecast.isa.blocks import Integers, decode_blocks, members, offsets
-from cyclecast.isa.paths import INSTRUCTION, STEP, BlockPaths
+from cyclecast.isa.paths import AMOUNT, FORWARDED, INSTRUCTION, KIND, STEP, BlockPaths
 from cyclecast.tracing.emulator import Emulation, Setup, emulated
 from cyclecast.tracing.executable import Executable
 from cyclecast.tracing.sample import sample_windows
@@ -77,6 +77,18 @@ def _codes(emulation: Emulation, blocks: NDArray[np.void]) -> list[bytes]:
     return codes
 
 
+def _mend_distances(events: Integers, listed: Integers, run: Integers) -> None:
+    """The plugin counted back to each store in the instructions that QEMU listed for a step, not those run."""
+    loads, before, extra = (
+        np.flatnonzero(events[:, KIND] >= FORWARDED),
+        offsets(listed),
+        offsets(listed - run),
+    )
+    step, instruction, _, distance = events[loads].T
+    store_step = np.searchsorted(before, (before[step] + instruction - distance).clip(0), side="right") - 1
+    events[loads, AMOUNT] -= extra[step] - extra[store_step]
+
+
 def _locate(emulation: Emulation, blocks: NDArray[np.void]) -> tuple[list[Executable], Integers, Integers]:
     """The files, and each block's file and address."""
     files: list[Executable] = []
@@ -93,6 +105,7 @@ def _locate(emulation: Emulation, blocks: NDArray[np.void]) -> tuple[list[Execut
 def _run(emulation: Emulation, windows: list[Window]) -> Run:
     program, shared = emulation.program, emulation.shared
     blocks = shared.blocks()[1:]
+    listed = blocks["instructions"].copy()
     codes = _codes(emulation, blocks)
     files, file, addresses = _locate(emulation, blocks)
     places = list(zip(file.tolist(), addresses.tolist(), strict=True))
@@ -119,6 +132,7 @@ def _run(emulation: Emulation, windows: list[Window]) -> Run:
     piece_starts = offsets(counts)
 
     block, path_starts, events = unpack(windows)
+    _mend_distances(events, listed[block - 1], blocks["instructions"][block - 1])
     steps = piece[members(piece_starts[block - 1], counts[block - 1])]
     step_starts, before = offsets(counts[block - 1]), offsets(instructions[steps])
     position = before[step_starts[events[:, STEP]]] + events[:, INSTRUCTION]

@@ -145,6 +145,7 @@ def _instance(
             )
     if info.require_op_mask_register or (info.can_use_op_mask_register and random.random() < 0.2):
         made.op_mask = Register.K1
-        made.zeroing_masking = info.can_use_zeroing_masking and random.random() < 0.5
+        may_zero = info.can_use_zeroing_masking and made.op0_kind != iced.OpKind.MEMORY
+        made.zeroing_masking = may_zero and random.random() < 0.5
     made.has_lock_prefix = info.can_use_lock_prefix and uses_memory and random.random() < 0.3
     return made
