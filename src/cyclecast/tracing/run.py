@@ -78,7 +78,7 @@ def _codes(emulation: Emulation, blocks: NDArray[np.void]) -> list[bytes]:
 
 
 def _mend_distances(events: Integers, listed: Integers, run: Integers) -> None:
-    """The plugin counted back to each store in the instructions that QEMU listed for a step, not those run."""
+    """The plugin counted back to each store in the instructions that QEMU listed, not in those that ran."""
     loads, before, extra = (
         np.flatnonzero(events[:, KIND] >= FORWARDED),
         offsets(listed),
