@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cyclecast.encode.vocabulary import Vocabulary
-from cyclecast.isa.blocks import Blocks, Integers
+from cyclecast.isa.blocks import Blocks, Integers, stretches
 
 Batch = dict[str, NDArray[Any]]
 
@@ -60,4 +60,4 @@ def cut_batches(encoded: Encoded, order: Integers, size: int) -> list[Integers]:
     if encoded.CUTS_BY_LENGTH:
         order = order[np.argsort(encoded.sizes[order], kind="stable")]
     filled = (np.cumsum(encoded.sizes[order]) - 1) // size
-    return np.split(order, np.flatnonzero(np.diff(filled)) + 1) if len(order) else []
+    return [order[part] for part in stretches(filled)]

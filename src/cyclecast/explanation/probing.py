@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from cyclecast.encode.encoding import Batch
 from cyclecast.encode.graph import EDGE_WORDS, GraphEncoding
 from cyclecast.encode.vocabulary import Vocabulary
-from cyclecast.isa.blocks import Blocks, Integers, offsets
+from cyclecast.isa.blocks import Blocks, Integers, offsets, stretches
 from cyclecast.isa.edges import CONSUMER, EDGE_KINDS, PRODUCER
 from cyclecast.prediction.runtime import Graph, run_graphs
 from cyclecast.targets.card import Network
@@ -72,8 +72,7 @@ class Prober:
         keys = [(s.traits.tobytes(), s.context.tobytes(), s.edges.tobytes()) for s in sketches]
         distinct = list(dict(zip(keys, sketches, strict=True)).values())
         filled = np.cumsum([len(sketch.traits) for sketch in distinct]) // _BATCH_INSTRUCTIONS
-        cuts = [0, *(np.flatnonzero(np.diff(filled)) + 1).tolist(), len(distinct)] if distinct else []
-        readings = (each for first, last in pairwise(cuts) for each in self._read(distinct[first:last]))
+        readings = (each for part in stretches(filled) for each in self._read(distinct[part]))
         by_key = dict(zip(dict.fromkeys(keys), readings, strict=True))
         return [by_key[key] for key in keys]
 

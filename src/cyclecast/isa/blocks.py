@@ -49,6 +49,12 @@ def offsets(counts: NDArray[np.integer]) -> Integers:
     return starts
 
 
+def stretches(keys: NDArray[np.integer]) -> list[slice]:
+    """The runs of equal keys, such as running sizes divided by the size of a batch."""
+    edges = [0, *(np.flatnonzero(np.diff(keys)) + 1).tolist(), len(keys)] if len(keys) else []
+    return list(map(slice, edges, edges[1:]))
+
+
 def members(firsts: Integers, counts: Integers) -> Integers:
     """The indices of all these runs, end to end."""
     starts = offsets(counts)

@@ -9,7 +9,7 @@ import numpy as np
 
 from cyclecast.errors import CyclecastError
 from cyclecast.flow.program import Function, Loop, Program
-from cyclecast.isa.blocks import Integers, offsets
+from cyclecast.isa.blocks import Integers, offsets, stretches
 from cyclecast.isa.paths import BlockPaths
 from cyclecast.prediction.context import PathPredictor, averaged, context_predictor
 from cyclecast.prediction.predictor import Floats
@@ -49,12 +49,11 @@ def reprice_along_paths(program: Program, steps: ProgramSteps, model: Model) -> 
     falling, taken, _ = steps.quantities["cycles"]
     predictor = context_predictor(model)
     assert isinstance(predictor, PathPredictor)
-    firsts = offsets(np.array([len(function.blocks) for function in program.functions])).tolist()
-    cuts = np.flatnonzero(np.diff(np.array(firsts[:-1]) // _BLOCKS_AT_ONCE)) + 1
-    for start, end in pairwise([0, *cuts.tolist(), len(program.functions)]):
-        part = replace(program, functions=program.functions[start:end])
+    firsts = offsets(np.array([len(function.blocks) for function in program.functions]))
+    for stretch in stretches(firsts[:-1] // _BLOCKS_AT_ONCE):
+        part = replace(program, functions=program.functions[stretch])
         blocks, cycles = _price_part(part, steps.iterations, predictor)
-        for block, amount in zip((firsts[start] + blocks).tolist(), cycles.tolist(), strict=True):
+        for block, amount in zip((firsts[stretch.start] + blocks).tolist(), cycles.tolist(), strict=True):
             if not math.isnan(amount + taken[block]):  # without both figures it stays as it was
                 falling[block] = taken[block] = amount
 

@@ -9,7 +9,7 @@ import numpy as np
 from cyclecast.encode.encoding import Batch
 from cyclecast.encode.path import encode_paths
 from cyclecast.encode.timeline import Core, Timeline
-from cyclecast.isa.blocks import Blocks, Integers, decode_blocks, offsets
+from cyclecast.isa.blocks import Blocks, Integers, decode_blocks, offsets, stretches
 from cyclecast.isa.joined import Joined, join, with_forwarding
 from cyclecast.isa.paths import BlockPaths
 from cyclecast.labels.kinds import IN_CONTEXT
@@ -59,11 +59,10 @@ class PathPredictor(Predictor):
     def walk(self, paths: BlockPaths, blocks: Blocks) -> Iterator[tuple[Joined, Timeline]]:
         """Some of the paths at a time, in order."""
         filled = offsets(blocks.lengths[paths.block])[paths.starts[:-1]] // _CHUNK_INSTRUCTIONS
-        for chosen in (
-            np.split(np.arange(len(paths)), np.flatnonzero(np.diff(filled)) + 1) if len(paths) else ()
-        ):
-            joined = join(paths.take(chosen), blocks)
-            batch = encode_paths(joined if paths.is_traced else with_forwarding(joined), self._vocabulary)
+        for part in stretches(filled):
+            joined = join(paths.take(np.arange(part.start, part.stop)), blocks)
+            own = joined.narrowed() if paths.is_traced else with_forwarding(joined)
+            batch = encode_paths(own, self._vocabulary)
             rates = self._graphs[0](batch)
             yield joined, timeline(batch, rates["use"], rates["delay"], self.network.config)
 

@@ -11,7 +11,7 @@ from cyclecast.encode.encoding import ENCODINGS, Batch, Encoding, cut_batches, e
 from cyclecast.encode.graph import GraphEncoding
 from cyclecast.encode.vocabulary import Vocabulary
 from cyclecast.errors import CyclecastError
-from cyclecast.isa.blocks import Blocks, Integers, decode_blocks
+from cyclecast.isa.blocks import Blocks, Integers, decode_blocks, stretches
 from cyclecast.isa.instruction import lacking_extensions
 from cyclecast.isa.tabulating import record_test
 from cyclecast.labels.kinds import IN_CONTEXT, Definition, Quantity
@@ -198,5 +198,4 @@ def _chunks(codes: Sequence[bytes]) -> list[slice]:
     if sum(map(len, codes)) <= _CHUNK_BYTES:
         return [slice(0, len(codes))]
     filled = np.cumsum(np.fromiter(map(len, codes), np.int64, len(codes))) // _CHUNK_BYTES
-    edges = [0, *(np.flatnonzero(np.diff(filled)) + 1).tolist(), len(codes)]
-    return list(map(slice, edges, edges[1:]))
+    return stretches(filled)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import pairwise
+from itertools import islice, pairwise
 
 import numpy as np
 from numpy.typing import NDArray
@@ -47,10 +47,7 @@ def trace_run(program: Executable, arguments: Sequence[str], setup: Setup, most:
     """With `most`, the program is stopped after that many windows."""
     with emulated(program, arguments, setup) as emulation:
         stream = emulation.windows()
-        if most:
-            windows = [window for _, window in zip(range(most), stream, strict=False)]
-        else:
-            windows = sample_windows(stream, setup.windows)
+        windows = list(islice(stream, most)) if most else sample_windows(stream, setup.windows)
         return _run(emulation, windows)
 
 
@@ -59,9 +56,10 @@ def stream_blocks(program: Executable, arguments: Sequence[str], setup: Setup) -
     codes: list[bytes] = []
     with emulated(program, arguments, replace(setup, windows=0)) as emulation:
         stream = emulation.windows()
-        while windows := [window for _, window in zip(range(_WINDOWS_AT_ONCE), stream, strict=False)]:
+        while windows := list(islice(stream, _WINDOWS_AT_ONCE)):
             blocks = emulation.shared.blocks()
-            codes += _codes(emulation, blocks[len(codes) :])
+            if len(blocks) > len(codes):
+                codes += _codes(emulation, blocks[len(codes) :])
             yield BlockPaths(codes, blocks["address"], *unpack(windows))
 
 

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from cyclecast.encode.encoding import Batch
 from cyclecast.encode.path import encode_paths
 from cyclecast.encode.vocabulary import Vocabulary
-from cyclecast.isa.blocks import Integers, decode_blocks, offsets
+from cyclecast.isa.blocks import Integers, decode_blocks, offsets, stretches
 from cyclecast.isa.joined import join, with_forwarding
 from cyclecast.isa.paths import BlockPaths
 from cyclecast.labels.labelled import Labelled
@@ -83,7 +83,7 @@ def block_lessons(labelled: Labelled, vocabulary: Vocabulary) -> Iterator[Lesson
     usable = np.flatnonzero(lengths)
     halves = np.maximum(2, _REPEATED_INSTRUCTIONS // 2 // lengths.clip(1))
     filled = np.cumsum((2 * halves * lengths)[usable]) // _LESSON_INSTRUCTIONS
-    for chosen in np.split(usable, np.flatnonzero(np.diff(filled)) + 1):
+    for chosen in (usable[part] for part in stretches(filled)):
         half, order = halves[chosen], np.arange(len(chosen))
         paths = BlockPaths(
             [codes[i] for i in chosen.tolist()], 0 * order, np.repeat(order, 2 * half), offsets(2 * half)
