@@ -6,12 +6,12 @@ from pathlib import Path
 import llvm_mca
 import numpy as np
 
+from cyclecast.core.card import LENGTH_GROUPS, LONG
+from cyclecast.core.lookup import named_model
 from cyclecast.isa.blocks import decode_blocks
 from cyclecast.labels.labelled import read_labels
 from cyclecast.labels.table import read_tables
 from cyclecast.prediction.predictor import Predictor
-from cyclecast.targets.card import LENGTH_GROUPS, LONG
-from cyclecast.targets.lookup import named_model
 from cyclecast.training.judging import relative_errors
 
 # Instructions, loads and stores a cycle.

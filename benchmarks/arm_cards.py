@@ -5,9 +5,9 @@ from pathlib import Path
 import msgspec
 import numpy as np
 
-from cyclecast.targets.card import HardwareCheck
-from cyclecast.targets.folder import open_model, save_model
-from cyclecast.targets.lookup import BUNDLED
+from cyclecast.core.card import HardwareCheck
+from cyclecast.core.folder import open_model, save_model
+from cyclecast.core.lookup import BUNDLED
 
 
 def add_arguments(parser):

@@ -16,8 +16,8 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-from cyclecast.flow.program import Program
-from cyclecast.flow.recover import recover_program
+from cyclecast.analysis.program import Program
+from cyclecast.analysis.recover import recover_program
 from cyclecast.inputs.elf import load_elf
 from cyclecast.inputs.image import Image
 from cyclecast.inputs.raw import load_raw

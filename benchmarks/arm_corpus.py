@@ -12,11 +12,11 @@ from collections import defaultdict
 from pathlib import Path
 from random import Random
 
-from cyclecast.flow.recover import recover_program
+from cyclecast.analysis.recover import recover_program
+from cyclecast.corpus.programs import find_binaries, program_name, sampled_image
 from cyclecast.isa import backend
 from cyclecast.isa.blocks import decode_blocks
 from cyclecast.labels.table import Table, read_table, write_table
-from cyclecast.measure.corpus_files import find_binaries, program_name, sampled_image
 
 LONGEST = 600
 CODE_BYTES_PER_ROW = 40

@@ -196,8 +196,8 @@ def report(outcomes, top):
 
 
 def write_unseen(outcomes, output):
+    from cyclecast.corpus.programs import program_name
     from cyclecast.labels.table import Table, write_table
-    from cyclecast.measure.corpus_files import program_name
 
     rows = {code: program_name(Path(outcome.path)) for outcome in outcomes for code in outcome.examples}
     write_table(Table({"hex": list(rows), "program": list(rows.values())}), output)

@@ -12,10 +12,10 @@ from pathlib import Path
 
 import accuracy
 
+from cyclecast.core.folder import open_model
 from cyclecast.labels.labelled import read_labels
 from cyclecast.labels.splits import hold_out
 from cyclecast.labels.table import read_table
-from cyclecast.targets.folder import open_model
 
 with tempfile.TemporaryDirectory() as scratch:
     folder, started = Path(scratch) / "model", time.monotonic()

@@ -13,7 +13,7 @@ import sys
 import time
 from pathlib import Path
 
-from cyclecast.flow.recover import recover_program
+from cyclecast.analysis.recover import recover_program
 from cyclecast.inputs.elf import load_elf
 from cyclecast.inputs.image import Image
 from cyclecast.isa import backend

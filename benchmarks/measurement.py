@@ -12,12 +12,12 @@ from pathlib import Path
 import numpy as np
 from iced_x86 import Decoder
 
+from cyclecast.core.card import LONG
 from cyclecast.host import host_cpu
 from cyclecast.labels.numbers import numbers
 from cyclecast.labels.table import Table, read_table
 from cyclecast.measure.campaign import Settings, measure_table
-from cyclecast.measure.cores import choose_cores
-from cyclecast.targets.card import LONG
+from cyclecast.measure.host.cores import choose_cores
 
 CHAINS = {"add": ("4801d8", 1), "imul": ("480fafc0", 3)}
 REPEATED_BLOCKS = 2000

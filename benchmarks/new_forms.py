@@ -22,17 +22,17 @@ import msgspec
 import numpy as np
 import torch
 
-from cyclecast.encode.graph import GraphEncoding
+from cyclecast.core.folder import file_name, save_model
+from cyclecast.core.lookup import find_model
+from cyclecast.corpus.made_up import variations
 from cyclecast.isa import backend
 from cyclecast.isa.blocks import decode_blocks
 from cyclecast.labels.labelled import read_labels
 from cyclecast.labels.splits import hold_out
 from cyclecast.labels.table import Table, read_table, read_tables, write_table
-from cyclecast.measure.generate import variations
+from cyclecast.networks.graph import GraphEncoding
 from cyclecast.prediction.predictor import Predictor
-from cyclecast.targets.folder import file_name, save_model
-from cyclecast.targets.lookup import find_model
-from cyclecast.training.fitting import Course, Plan, fit_and_save, usable
+from cyclecast.training.fitting import Plan, TrainingData, fit_and_save, usable
 from cyclecast.training.learner import load_learner
 from cyclecast.training.loop import Examples
 from cyclecast.training.recipes import RECIPES
@@ -136,10 +136,10 @@ def teach(model, arguments):
         RECIPES[base.architecture, base.preset], loss=wary_loss, weight_decay=0.0, batch_size=1024
     )
     plan = Plan(base=model, epochs=arguments.epochs, learning_rate=arguments.learning_rate)
-    course = Course(training, blocks, examples, None, validation, None)
+    data = TrainingData(training, blocks, examples, None, validation, None)
 
     with tempfile.TemporaryDirectory() as scratch:
-        taught = fit_and_save(learner, recipe, course, plan, base, Path(scratch))
+        taught = fit_and_save(learner, recipe, data, plan, base, Path(scratch))
         (network,) = taught.card.networks
         files, words = {name: taught.read(name) for name in network.files}, taught.words(network)
         flagged = badly_learned(model, taught, labelled)

@@ -13,7 +13,7 @@ from unittest.mock import patch
 
 import numpy as np
 
-from cyclecast.isa.paths import KIND, SPLIT, STEP
+from cyclecast.analysis.paths import KIND, SPLIT, STEP
 from cyclecast.labels.table import read_table
 from cyclecast.labels.traces import SAMPLED, read_traces
 from cyclecast.prediction import api, steps

@@ -23,7 +23,7 @@ import cyclecast
 from cyclecast.host import host_cpu
 from cyclecast.isa import backend
 from cyclecast.isa.blocks import decode_blocks
-from cyclecast.measure.sampling import sample_run
+from cyclecast.measure.traces.sampling import sample_run
 from cyclecast.tracing.executable import find_executable
 
 LEAST_SHARE = 0.05

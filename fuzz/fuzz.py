@@ -86,7 +86,7 @@ def table(data):
 
 def stamped(data):
     """A trace, three NULs, and the ELF file that was traced."""
-    from cyclecast.measure.stamped import import_stamped
+    from cyclecast.measure.traces.stamped import import_stamped
 
     trace, _, elf = data.partition(b"\0\0\0")
     import_stamped(saved(trace), saved(elf, "elf"), 0.1)

@@ -8,10 +8,10 @@ from lawful import lawful_table
 from lawful_traces import lawful_traces
 from toolchain import PROGRAMS, build, build_arm, firmware
 
+from cyclecast.core.lookup import BUNDLED
 from cyclecast.labels.table import Table, write_table
 from cyclecast.labels.traces import trace_table
 from cyclecast.measure.simulation.energy import SUPPLIED
-from cyclecast.targets.lookup import BUNDLED
 
 SOURCE = "example.c"
 LOOPS = {

@@ -6,7 +6,7 @@ from itertools import pairwise
 import numpy as np
 from lawful import COSTS
 
-from cyclecast.isa.paths import BlockPaths
+from cyclecast.analysis.paths import BlockPaths
 from cyclecast.labels.traces import Traces
 
 DIVIDE = "f20f5ec1"

@@ -13,12 +13,12 @@ from pathlib import Path
 import msgspec
 import pytest
 
+from cyclecast.core.folder import file_name, open_model, save_model
+from cyclecast.core.lookup import BUNDLED
 from cyclecast.files import replacing
 from cyclecast.labels.table import Table, read_table, write_table
+from cyclecast.measure.host.outcome import Outcome
 from cyclecast.measure.journal import Journal
-from cyclecast.measure.outcome import Outcome
-from cyclecast.targets.folder import file_name, open_model, save_model
-from cyclecast.targets.lookup import BUNDLED
 
 TABLE = Table({"hex": [f"{number:08x}" for number in range(300)]})
 KILLED_WRITER = """if True:

@@ -15,9 +15,9 @@ import pytest
 from toolchain import build
 
 from cyclecast import CyclecastError, predict
+from cyclecast.core.lookup import BUNDLED
 from cyclecast.inputs import contained
 from cyclecast.inputs.elf_tables import DamagedError
-from cyclecast.targets.lookup import BUNDLED
 
 MIB = 1 << 20
 # Standard input names the files. Each is given to `predict` with 400 MiB to spare and 10 s of CPU time.

@@ -9,8 +9,8 @@ import pytest
 from assembling import assemble, assemble_object
 from toolchain import build, build_arm, firmware, run
 
+from cyclecast.core.lookup import BUNDLED
 from cyclecast.host import HostCpu
-from cyclecast.targets.lookup import BUNDLED
 
 ZEN = ("--cpu", "znver5")
 

@@ -12,8 +12,8 @@ from toolchain import run
 
 from cyclecast import progress
 from cyclecast.cli.main import _parse
+from cyclecast.core.lookup import BUNDLED, user_models
 from cyclecast.report.colour import paint
-from cyclecast.targets.lookup import BUNDLED, user_models
 
 FAST, SLOW = "é: add rax, rbx\nret\n", "é: imul rax, rax\nimul rax, rax\nimul rax, rax\nret\n"
 

@@ -10,11 +10,11 @@ from assembling import assemble
 from hostile import MARKUP, hostile_object
 
 import cyclecast
+from cyclecast.core.lookup import find_model
 from cyclecast.explanation.api import explain
 from cyclecast.explanation.core import Core
 from cyclecast.isa import backend
 from cyclecast.isa.blocks import decode_blocks
-from cyclecast.targets.lookup import find_model
 from cyclecast.text import printable
 
 CHAIN = assemble("1: imul rax, rax; dec rcx; jne 1b").hex()

@@ -8,10 +8,10 @@ import pytest
 from pasting import blocks, callees, outline, refused
 from toolchain import ARM_TARGETS, build, run
 
+from cyclecast.corpus.programs import find_binaries
 from cyclecast.errors import CyclecastError
 from cyclecast.inputs.containers import load_image
 from cyclecast.isa import backend
-from cyclecast.measure.corpus_files import find_binaries
 from cyclecast.prediction.sources import read_source
 
 SYSTEMS = ["x86_64-apple-macos12", "arm64-apple-macos12", "x86_64-windows-msvc", "aarch64-windows-msvc"]

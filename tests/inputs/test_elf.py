@@ -5,8 +5,8 @@ from contextlib import suppress
 import pytest
 from toolchain import build, build_arm, linked, run, without_section_headers
 
+from cyclecast.analysis.recover import recover_program
 from cyclecast.errors import CyclecastError
-from cyclecast.flow.recover import recover_program
 from cyclecast.inputs import reading
 from cyclecast.inputs.elf import load_elf
 from cyclecast.inputs.formats import is_binary

@@ -11,7 +11,7 @@ from pasting import blocks, callees, code, count, loop_sizes, outline, pasted, r
 from toolchain import ARM_TARGETS, build, run
 
 import cyclecast
-from cyclecast.flow.program import Program
+from cyclecast.analysis.program import Program
 from cyclecast.prediction.sources import read_source
 
 LOOP = "top:\n  imul rax, qword ptr [rdi+24]\n  add rdi, 8\n  dec rcx\n  jne top\n"

@@ -3,12 +3,12 @@
 import pytest
 from assembling import encodings
 
-from cyclecast.encode.splitter import split_instruction
+from cyclecast.analysis.addresses import LOAD, SAME_BYTES, SAME_OPERAND, STORE, follow_addresses
 from cyclecast.isa import backend
-from cyclecast.isa.addresses import LOAD, SAME_BYTES, SAME_OPERAND, STORE, follow_addresses
 from cyclecast.isa.blocks import decode_blocks
 from cyclecast.isa.instruction import Write
 from cyclecast.isa.operands import tabulate_operands
+from cyclecast.papers.deeppm.splitter import split_instruction
 
 TARGETS = {
     "aarch64": ["-triple=aarch64", "-mcpu=neoverse-n2", "-mattr=+crypto"],

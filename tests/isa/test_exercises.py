@@ -6,10 +6,10 @@ from random import Random
 import iced_x86 as iced
 import pytest
 
+from cyclecast.corpus import made_up as generate
 from cyclecast.isa.blocks import decode_blocks
 from cyclecast.isa.x86.cpus import extensions
 from cyclecast.isa.x86.generate import exercises
-from cyclecast.measure import generate
 
 
 def forms(bodies, isa):

@@ -5,19 +5,19 @@ import numpy as np
 import pytest
 from assembling import assemble
 
+from cyclecast.analysis import addresses
+from cyclecast.analysis.addresses import LOAD, follow_addresses
+from cyclecast.analysis.dependencies import FIRST_MEMORY_KIND, RETIREMENT_KIND, find_edges
 from cyclecast.compiled import Scan
-from cyclecast.encode.graph import IS_DOUBTFUL, IS_TRACKED, GraphEncoding
-from cyclecast.encode.vocabulary import Vocabulary
-from cyclecast.isa import addresses
-from cyclecast.isa.addresses import LOAD, follow_addresses
 from cyclecast.isa.blocks import decode_blocks
 from cyclecast.isa.control import signed
-from cyclecast.isa.edges import FIRST_MEMORY_KIND, RETIREMENT_KIND, find_edges
 from cyclecast.isa.operands import tabulate_operands
 from cyclecast.isa.x86 import decode, heads
 from cyclecast.isa.x86.cpus import extensions, identify
 from cyclecast.isa.x86.describe import describe
 from cyclecast.isa.x86.generate import exercises
+from cyclecast.networks.graph import IS_DOUBTFUL, IS_TRACKED, GraphEncoding
+from cyclecast.networks.vocabulary import Vocabulary
 
 
 def analyse(text):

@@ -12,12 +12,12 @@ import pytest
 from assembling import gnu_assemble
 
 from cyclecast.errors import CyclecastError
-from cyclecast.measure import outcome, timer
-from cyclecast.measure.aarch64 import stub
-from cyclecast.measure.aarch64.frame import FENCE, closed
-from cyclecast.measure.contention import WidthGate
-from cyclecast.measure.job import Rejected
-from cyclecast.measure.runner import SOURCE, Runner, build_runner
+from cyclecast.measure.host import outcome, timer
+from cyclecast.measure.host.aarch64 import stub
+from cyclecast.measure.host.aarch64.frame import FENCE, closed
+from cyclecast.measure.host.contention import WidthGate
+from cyclecast.measure.host.job import Rejected
+from cyclecast.measure.host.runner import SOURCE, Runner, build_runner
 from cyclecast.measure.settings import Settings
 
 pytestmark = pytest.mark.skipif(not shutil.which("qemu-aarch64"), reason="qemu-user is not installed")

@@ -9,10 +9,10 @@ from cyclecast.cli.main import main
 from cyclecast.errors import CyclecastError
 from cyclecast.host import host_cpu
 from cyclecast.labels.table import read_table, read_tables, write_table
-from cyclecast.measure import crew
 from cyclecast.measure.campaign import Settings, measure_table
+from cyclecast.measure.host import pool as pool
+from cyclecast.measure.host.outcome import Outcome
 from cyclecast.measure.journal import Journal
-from cyclecast.measure.outcome import Outcome
 
 pytestmark = needs_x86_linux
 
@@ -139,14 +139,14 @@ def test_a_journal_never_takes_over_another_file(tmp_path):
 
 
 def test_labels_from_a_core_that_proves_to_have_been_shared_are_taken_again(monkeypatch):
-    real, fakes = crew.label_blocks, [[Outcome(cycles=99.0, probe=500.0)]]
-    monkeypatch.setattr(crew, "label_blocks", lambda *given: fakes.pop() if fakes else real(*given))
+    real, fakes = pool.label_blocks, [[Outcome(cycles=99.0, probe=500.0)]]
+    monkeypatch.setattr(pool, "label_blocks", lambda *given: fakes.pop() if fakes else real(*given))
     assert measure_table(table_of(IMUL), Settings()).columns["cycles"] == [about(3)]
 
 
 def test_several_timers_keep_the_rows_in_order(monkeypatch):
-    cores = crew.choose_cores()[:1] * 3
-    monkeypatch.setattr(crew, "choose_cores", lambda: cores)
+    cores = pool.choose_cores()[:1] * 3
+    monkeypatch.setattr(pool, "choose_cores", lambda: cores)
     result = measure_table(table_of(*[ADD, IMUL, "ret", IMUL] * 5), Settings())
     assert result.columns["cycles"] == [about(1), about(3), None, about(3)] * 5
 

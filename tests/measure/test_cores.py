@@ -1,6 +1,6 @@
 import pytest
 
-from cyclecast.measure.cores import choose_cores, cpu_name
+from cyclecast.measure.host.cores import choose_cores, cpu_name
 
 
 def sysfs(root, **per_core):

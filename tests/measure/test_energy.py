@@ -11,12 +11,12 @@ from measure.measuring import ADD, IMUL, needs_x86_linux, table_of
 from cyclecast.cli.main import main
 from cyclecast.errors import CyclecastError
 from cyclecast.labels.table import read_table
-from cyclecast.measure import rapl
 from cyclecast.measure.campaign import Settings, measure_table
-from cyclecast.measure.energy import EnergyMeter, EnergySettings
-from cyclecast.measure.job import Job, Stub
-from cyclecast.measure.rapl import Rapl
-from cyclecast.measure.runner import Runner
+from cyclecast.measure.host import rapl
+from cyclecast.measure.host.energy import EnergyMeter, EnergySettings
+from cyclecast.measure.host.job import Job, Stub
+from cyclecast.measure.host.rapl import Rapl
+from cyclecast.measure.host.runner import Runner
 
 IDLE_WATTS, PERIOD = 0.5, 0.001
 
@@ -108,7 +108,7 @@ def test_a_campaign_records_energy_beside_cycles(tmp_path, monkeypatch):
         spent[0] = sum(map(int, ticks)) / os.sysconf("SC_CLK_TCK")
 
     monkeypatch.setattr(Runner, "repeat", metered)
-    monkeypatch.setattr("cyclecast.measure.crew.package_of", lambda core: 0)
+    monkeypatch.setattr("cyclecast.measure.host.pool.package_of", lambda core: 0)
     counter = zone(tmp_path, "intel-rapl:0", "package-0")
     settings = Settings(energy=EnergySettings(repeats=3, seconds=0.05, powercap=tmp_path))
     with live(counter, lambda now: IDLE_WATTS * now + 20 * spent[0], 10**9):

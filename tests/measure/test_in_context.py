@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from toolchain import build, build_arm
 
+from cyclecast.analysis.paths import KIND, LOAD_MISS, MISPREDICTED, STEP
 from cyclecast.isa.blocks import decode_blocks
-from cyclecast.isa.paths import KIND, LOAD_MISS, MISPREDICTED, STEP
 from cyclecast.labels.table import read_table, write_table
 from cyclecast.labels.traces import read_traces, trace_table
 from cyclecast.measure.simulation.simulate import Simulator

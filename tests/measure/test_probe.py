@@ -8,7 +8,7 @@ from toolchain import build, run
 
 from cyclecast import predict
 from cyclecast.errors import CyclecastError
-from cyclecast.measure.probe import Unprobeable, probe_block, probe_blocks, typical
+from cyclecast.measure.traces.probe import Unprobeable, probe_block, probe_blocks, typical
 
 pytestmark = native
 ARRIVALS = dict.fromkeys(["live_state", "lone_branch", "system_call", "lone_jump"], 100)

@@ -8,9 +8,9 @@ from toolchain import build
 
 from cyclecast.errors import CyclecastError
 from cyclecast.inputs.mappings import UNMAPPED, Forked, Mapped
-from cyclecast.measure import perf_events
-from cyclecast.measure.perf_events import CpuClock, Dropped, Sample, refusal
-from cyclecast.measure.sampling import Run, locate, sample_run, summarise
+from cyclecast.measure.traces import perf_events
+from cyclecast.measure.traces.perf_events import CpuClock, Dropped, Sample, refusal
+from cyclecast.measure.traces.sampling import Run, locate, sample_run, summarise
 
 
 @pytest.fixture

@@ -15,13 +15,13 @@ import pytest
 from measure.measuring import IMUL, about, assemble, needs_x86_linux
 
 from cyclecast.errors import CyclecastError
-from cyclecast.measure import runner as runner_module
-from cyclecast.measure.contention import WidthGate
-from cyclecast.measure.cores import choose_cores
-from cyclecast.measure.job import Rejected
-from cyclecast.measure.runner import Runner
-from cyclecast.measure.timer import Timer
-from cyclecast.measure.x86.frame import CODE_ADDRESS
+from cyclecast.measure.host import runner as runner_module
+from cyclecast.measure.host.contention import WidthGate
+from cyclecast.measure.host.cores import choose_cores
+from cyclecast.measure.host.job import Rejected
+from cyclecast.measure.host.runner import Runner
+from cyclecast.measure.host.timer import Timer
+from cyclecast.measure.host.x86.frame import CODE_ADDRESS
 
 pytestmark = needs_x86_linux
 
@@ -79,8 +79,8 @@ def segments():
 
 
 def unscreened(text):
-    from cyclecast.measure.x86.body import Body
-    from cyclecast.measure.x86.unrolled import unrolled_job
+    from cyclecast.measure.host.x86.body import Body
+    from cyclecast.measure.host.x86.unrolled import unrolled_job
 
     return unrolled_job(Body(assemble(text), [], []), 100)
 
@@ -152,8 +152,8 @@ def child_of(parent, **wanted):
 
 
 SPIN = """
-from cyclecast.measure.cores import choose_cores
-from cyclecast.measure.runner import Runner, host_stubs
+from cyclecast.measure.host.cores import choose_cores
+from cyclecast.measure.host.runner import Runner, host_stubs
 import os
 os.set_inheritable(os.open(os.devnull, os.O_RDONLY), True)
 Runner(choose_cores()[0]).repeat(host_stubs().plan_unrolled(b"\\x90").jobs[0], 10**12, 100)

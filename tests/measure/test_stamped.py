@@ -7,11 +7,11 @@ import numpy as np
 import pytest
 from toolchain import build, build_arm, objdump, run
 
+from cyclecast.analysis.recover import recover_program
 from cyclecast.errors import CyclecastError
-from cyclecast.flow.recover import recover_program
 from cyclecast.inputs.elf import load_elf
-from cyclecast.measure import stamped
-from cyclecast.measure.stamped import import_stamped
+from cyclecast.measure.traces import stamped
+from cyclecast.measure.traces.stamped import import_stamped
 
 LOOP = """
     .syntax unified

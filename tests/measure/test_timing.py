@@ -6,11 +6,11 @@ from measure.measuring import ADD, IMUL, about, assemble, needs_x86_linux, table
 
 from cyclecast.errors import CyclecastError
 from cyclecast.measure.campaign import Settings, measure_table
-from cyclecast.measure.contention import WidthGate
-from cyclecast.measure.cores import choose_cores
-from cyclecast.measure.job import Rejected
-from cyclecast.measure.runner import Runner, Samples, host_stubs
-from cyclecast.measure.timer import Timer
+from cyclecast.measure.host.contention import WidthGate
+from cyclecast.measure.host.cores import choose_cores
+from cyclecast.measure.host.job import Rejected
+from cyclecast.measure.host.runner import Runner, Samples, host_stubs
+from cyclecast.measure.host.timer import Timer
 
 pytestmark = needs_x86_linux
 
@@ -206,7 +206,7 @@ def test_a_core_that_stays_shared_is_reported(monkeypatch):
     timer = Timer(core, WidthGate())
     timer.survey()
     core.busy = lambda: True
-    monkeypatch.setattr("cyclecast.measure.timer.PATIENCE_SECONDS", 0)
+    monkeypatch.setattr("cyclecast.measure.host.timer.PATIENCE_SECONDS", 0)
     with pytest.raises(CyclecastError, match="too busy"):
         timer.time(host_stubs().plan_unrolled(b"\x90").jobs[0])
 

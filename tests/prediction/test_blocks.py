@@ -12,10 +12,10 @@ from assembling import assemble
 from toolchain import build
 
 import cyclecast
+from cyclecast.core.folder import CARD
+from cyclecast.core.lookup import BUNDLED, user_models
 from cyclecast.memory import collector_paused
 from cyclecast.prediction.predictor import Predictor
-from cyclecast.targets.folder import CARD
-from cyclecast.targets.lookup import BUNDLED, user_models
 
 X86_CPUS = ["znver5", "skylake", "haswell", "ivybridge"]
 

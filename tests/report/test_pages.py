@@ -9,11 +9,11 @@ from hostile import FILE, MARKUP, hostile_object
 
 import cyclecast
 from cyclecast.comparison.api import diff
+from cyclecast.core.lookup import find_model
 from cyclecast.inputs.dwarf import source_lines
 from cyclecast.prediction.api import Request, load, predict_program
 from cyclecast.profiling.result import BlockSpent, FunctionSpent, LineSpent, LoopSpent, Profile
 from cyclecast.report.pages import code, comparison_page, prediction_page, profile_page
-from cyclecast.targets.lookup import find_model
 
 CHROMIUM = shutil.which("chromium")
 SHOWN = MARKUP.replace("\x1b", r"\u{1b}")

@@ -9,8 +9,8 @@ import pytest
 from toolchain import build, build_arm
 
 import cyclecast
+from cyclecast.analysis.paths import FORWARDED, KIND, LOAD_MISS, MISPREDICTED
 from cyclecast.isa import backend
-from cyclecast.isa.paths import FORWARDED, KIND, LOAD_MISS, MISPREDICTED
 from cyclecast.tracing.emulator import Setup
 from cyclecast.tracing.executable import find_executable
 from cyclecast.tracing.machine import Machine

@@ -4,13 +4,13 @@ import numpy as np
 import pytest
 from assembling import assemble
 
-from cyclecast.isa.paths import LOAD_MISS, BlockPaths
+from cyclecast.analysis.paths import LOAD_MISS, BlockPaths
+from cyclecast.core.folder import open_model
+from cyclecast.core.lookup import find_model
 from cyclecast.labels.pairs import judged_pairs
 from cyclecast.labels.table import write_table
 from cyclecast.labels.traces import Traces, trace_table
 from cyclecast.prediction.context import context_predictor
-from cyclecast.targets.folder import open_model
-from cyclecast.targets.lookup import find_model
 from cyclecast.training.judging import pricer
 
 MULTIPLY, DIVIDE, LOAD, USE = (

@@ -12,15 +12,15 @@ from safetensors.numpy import load
 from toolchain import build, run
 from torch import nn
 
-from cyclecast.encode.masking import MaskedText, hide_words
-from cyclecast.encode.subwords import MASK, RESERVED, block_words, cut_pieces, learn_pieces, placed
+from cyclecast.core.folder import open_model
 from cyclecast.labels.table import write_table
 from cyclecast.labels.traces import trace_table
-from cyclecast.models.masked import Masked
-from cyclecast.models.relative import TransformerXL
-from cyclecast.targets.folder import open_model
-from cyclecast.training.listings import read_listings
-from cyclecast.training.pretrain import guess_hidden
+from cyclecast.papers.orxestra.listings import read_listings
+from cyclecast.papers.orxestra.masked import Masked
+from cyclecast.papers.orxestra.masking import MaskedText, hide_words
+from cyclecast.papers.orxestra.pretrain import guess_hidden
+from cyclecast.papers.orxestra.relative import TransformerXL
+from cyclecast.papers.orxestra.subwords import MASK, RESERVED, block_words, cut_pieces, learn_pieces, placed
 from cyclecast.training.pretrained import open_pretrained
 
 SEGMENTS = {"segment": 16, "memory": 16}

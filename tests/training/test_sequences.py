@@ -11,12 +11,12 @@ import pytest
 from lawful import lawful_table
 from lawful_traces import lawful_traces
 
-from cyclecast.isa.paths import BlockPaths
+from cyclecast.analysis.paths import BlockPaths
+from cyclecast.core.folder import open_model
 from cyclecast.labels.pairs import judged_pairs
 from cyclecast.labels.table import write_table
 from cyclecast.labels.traces import trace_table
-from cyclecast.prediction.sequences import SequencePredictor
-from cyclecast.targets.folder import open_model
+from cyclecast.papers.orxestra.prediction import SequencePredictor
 from cyclecast.training import loop
 from cyclecast.training.fitting import Plan
 from cyclecast.training.judging import relative_errors

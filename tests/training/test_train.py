@@ -9,9 +9,9 @@ import pytest
 from lawful import lawful_labels, lawful_table
 
 import cyclecast
+from cyclecast.core.folder import open_model
 from cyclecast.labels.table import write_table
 from cyclecast.prediction.predictor import Predictor
-from cyclecast.targets.folder import open_model
 from cyclecast.training import loop
 from cyclecast.training.fitting import Plan
 from cyclecast.training.train import train

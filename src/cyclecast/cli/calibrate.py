@@ -4,19 +4,19 @@ import argparse
 import time
 from pathlib import Path
 
-from cyclecast.calibration.labelling import Subject, label
 from cyclecast.cli.board_options import add_board_options, board_settings
 from cyclecast.cli.options import positive_number
+from cyclecast.core.folder import CARD, Model, existing_card, open_model
+from cyclecast.core.lookup import default_folder, fitting, named_model, user_data, user_models
 from cyclecast.errors import CyclecastError
 from cyclecast.isa import THUMB
-from cyclecast.measure.cores import choose_cores, cpu_name
-from cyclecast.measure.energy import EnergySettings
-from cyclecast.measure.runner import host_stubs
+from cyclecast.measure.host.cores import choose_cores, cpu_name
+from cyclecast.measure.host.energy import EnergySettings
+from cyclecast.measure.host.runner import host_stubs
 from cyclecast.measure.settings import Settings
 from cyclecast.report.calibration import describe_calibration
-from cyclecast.targets.folder import CARD, Model, existing_card, open_model
-from cyclecast.targets.lookup import default_folder, fitting, named_model, user_data, user_models
 from cyclecast.text import printable
+from cyclecast.training.calibration.labelling import Subject, label
 
 SYSTEM_PROGRAMS = (Path("/usr/bin"), Path("/usr/lib"), Path("/usr/lib64"))
 _LABELLING_SHARE = 0.45
@@ -69,7 +69,7 @@ def run(arguments: argparse.Namespace) -> None:
     existing_card(destination, subject.cpu, subject.isa)
     base = arguments.base and fitting(named_model(arguments.base), subject.isa)
     in_use, labels_folder = _model_in_use(subject, arguments.output), user_data() / "labels"
-    from cyclecast.calibration.adapting import (  # a missing PyTorch is reported before any work
+    from cyclecast.training.calibration.adapting import (  # a missing PyTorch is reported before any work
         adapt,
         nearest_model,
     )

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from cyclecast.cli.main import COMMANDS, build_parser
-from cyclecast.targets.lookup import model_folders
+from cyclecast.core.lookup import model_folders
 
 _LIST_CPUS = "cyclecast completion cpus"
 

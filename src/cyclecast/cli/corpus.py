@@ -5,11 +5,11 @@ from pathlib import Path
 
 from cyclecast.cli.labelling import check_writable
 from cyclecast.cli.options import refuse_overwriting, whole_number
+from cyclecast.corpus.collecting import Wanted, collect_corpus
 from cyclecast.errors import CyclecastError
 from cyclecast.isa import canonical_isa
 from cyclecast.labels.kinds import DEFINITIONS
 from cyclecast.labels.table import write_table
-from cyclecast.measure.corpus import Wanted, collect_corpus
 from cyclecast.progress import note
 from cyclecast.text import counted
 

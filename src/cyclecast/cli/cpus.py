@@ -4,13 +4,13 @@ import argparse
 
 import msgspec
 
+from cyclecast.core.folder import open_model
+from cyclecast.core.lookup import default_folder, model_folders
 from cyclecast.errors import CyclecastError
 from cyclecast.host import host_cpu
 from cyclecast.isa import X86_64
 from cyclecast.progress import note
 from cyclecast.report.models import list_models
-from cyclecast.targets.folder import open_model
-from cyclecast.targets.lookup import default_folder, model_folders
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

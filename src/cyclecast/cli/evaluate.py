@@ -7,16 +7,16 @@ import numpy as np
 
 from cyclecast.cli.label_options import add_label_options, labels_from
 from cyclecast.cli.options import refuse_overwriting, text_output
+from cyclecast.core.folder import Model
+from cyclecast.core.lookup import find_model
 from cyclecast.errors import CyclecastError
-from cyclecast.evaluation.judge import Evaluation, executed_lengths, executions_by_length
 from cyclecast.labels.labelled import Labelled
 from cyclecast.labels.pairs import judged_pairs
 from cyclecast.labels.table import read_table, read_tables, write_csv
 from cyclecast.labels.traces import Traces
 from cyclecast.report.evaluation import evaluation_record, evaluation_table, evaluation_text, json_text
-from cyclecast.targets.folder import Model
-from cyclecast.targets.lookup import find_model
 from cyclecast.text import listed
+from cyclecast.training.evaluation.judge import Evaluation, executed_lengths, executions_by_length
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -3,7 +3,7 @@
 import argparse
 
 from cyclecast.cli.train import add_run_options, run_training
-from cyclecast.targets.lookup import named_model
+from cyclecast.core.lookup import named_model
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

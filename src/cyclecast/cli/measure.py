@@ -10,8 +10,8 @@ from cyclecast.cli.options import given, refuse_without
 from cyclecast.errors import CyclecastError
 from cyclecast.labels.table import read_table, read_tables, write_table
 from cyclecast.measure.campaign import Settings, measure_table
-from cyclecast.measure.energy import EnergySettings
-from cyclecast.measure.job import LOOP, UNROLLED
+from cyclecast.measure.host.energy import EnergySettings
+from cyclecast.measure.host.job import LOOP, UNROLLED
 from cyclecast.measure.readings import import_energy
 from cyclecast.progress import note
 from cyclecast.text import counted

@@ -5,6 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, TextIO
 
+from cyclecast.analysis.program import Program
 from cyclecast.cli.options import (
     add_output_option,
     given,
@@ -15,13 +16,12 @@ from cyclecast.cli.options import (
 )
 from cyclecast.cli.source_options import add_model_options, add_source_options, request_from, source_from
 from cyclecast.errors import CyclecastError
-from cyclecast.flow.program import Program
 from cyclecast.labels.kinds import DEFINITIONS
 from cyclecast.memory import collector_paused
 from cyclecast.prediction.api import file_of, load, predict_loaded
 from cyclecast.prediction.clock import Clock
-from cyclecast.prediction.excerpts import Excerpt
 from cyclecast.prediction.result import Prediction
+from cyclecast.prediction.selections import Selection
 from cyclecast.progress import note
 from cyclecast.report import terminal
 from cyclecast.report.listing import annotated_listing
@@ -113,7 +113,7 @@ def _write(result: Prediction, code: "Program | Table", arguments: argparse.Name
             note(line)
     elif table is not None:
         file.write(terminal.rows(result, top))
-    elif arguments.function is not None or arguments.hex or isinstance(code, Excerpt):
+    elif arguments.function is not None or arguments.hex or isinstance(code, Selection):
         file.write(annotated_listing(result))
     else:
         file.write(terminal.summary(result, top))

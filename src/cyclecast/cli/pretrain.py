@@ -6,8 +6,8 @@ from pathlib import Path
 from cyclecast.cli.options import given, whole_number
 from cyclecast.cli.train import add_plan_options, add_size_options, plan_fields
 from cyclecast.isa import canonical_isa
+from cyclecast.papers.orxestra.listings import read_listings
 from cyclecast.report.models import describe_pretraining
-from cyclecast.training.listings import read_listings
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -38,8 +38,8 @@ def run(arguments: argparse.Namespace) -> None:
     listings = read_listings(
         arguments.paths, arguments.isa and canonical_isa(arguments.isa), arguments.blocks
     )
+    from cyclecast.papers.orxestra.pretrain import pretrain
     from cyclecast.training.fitting import Plan
-    from cyclecast.training.pretrain import pretrain
 
     settings = dict(arguments.set) | given(arguments, addresses="addresses")
     plan = Plan(arguments.arch, settings=settings, most_examples=arguments.blocks, **plan_fields(arguments))

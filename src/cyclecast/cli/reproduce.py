@@ -9,16 +9,16 @@ from pathlib import Path
 from cyclecast.cli.label_options import add_label_options, labels_from
 from cyclecast.cli.options import positive_number, text_output, whole_number
 from cyclecast.errors import CyclecastError
-from cyclecast.evaluation import orxestra
-from cyclecast.evaluation.entrants import TraceSetup
-from cyclecast.evaluation.experiments import Experiments
-from cyclecast.evaluation.judge import executions_by_length
-from cyclecast.evaluation.runs import Setup
-from cyclecast.evaluation.studies import PRESETS, STUDIES
 from cyclecast.labels.labelled import Labelled, read_labels
 from cyclecast.labels.table import Table, read_table
 from cyclecast.labels.traces import Traces
+from cyclecast.papers.deeppm.experiments import Experiments
+from cyclecast.papers.deeppm.studies import PRESETS, STUDIES
+from cyclecast.papers.orxestra import experiments as orxestra
+from cyclecast.papers.orxestra.candidates import TraceSetup
 from cyclecast.progress import note
+from cyclecast.training.evaluation.judge import executions_by_length
+from cyclecast.training.evaluation.runs import Setup
 from cyclecast.training.pretrained import open_pretrained
 
 _SMALL_EXAMPLES = 20_000

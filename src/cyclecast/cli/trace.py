@@ -11,9 +11,9 @@ from cyclecast.cli.options import positive_number, refuse_overwriting, refuse_wi
 from cyclecast.errors import CyclecastError
 from cyclecast.labels.table import write_table
 from cyclecast.labels.traces import Traces, trace_table
-from cyclecast.measure import in_context
-from cyclecast.measure.in_context import Job
 from cyclecast.measure.simulation.simulate import Simulator
+from cyclecast.measure.traces import in_context
+from cyclecast.measure.traces.in_context import Job
 from cyclecast.progress import note
 from cyclecast.text import counted
 from cyclecast.tracing.emulator import Setup

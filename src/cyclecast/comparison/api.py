@@ -5,21 +5,21 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
+from cyclecast.analysis.program import Program
 from cyclecast.comparison.bounds import equal_bounds
 from cyclecast.comparison.builds import Build
 from cyclecast.comparison.judging import Judge
 from cyclecast.comparison.pairing import pair_builds, pair_with_itself
 from cyclecast.comparison.priced import Priced
 from cyclecast.comparison.result import Comparison, Pair
+from cyclecast.core.folder import Model
+from cyclecast.core.lookup import find_model
 from cyclecast.errors import CyclecastError
-from cyclecast.flow.program import Program
 from cyclecast.memory import collector_paused
 from cyclecast.prediction.api import Folder, Request, load
 from cyclecast.prediction.result import SCHEMA
 from cyclecast.prediction.sources import Source
 from cyclecast.prediction.totals import LoopBounds
-from cyclecast.targets.folder import Model
-from cyclecast.targets.lookup import find_model
 from cyclecast.text import counted, separate_names
 
 _ADDRESS = re.compile(r"\s*(0x|sub_)[0-9a-f]+\s*", re.IGNORECASE)

@@ -6,11 +6,11 @@ A bound counts runs of a loop's header, and one run of a vector loop does the wo
 from collections.abc import Iterator
 from math import ceil
 
+from cyclecast.analysis.program import Function, Loop
 from cyclecast.comparison.builds import Build
 from cyclecast.comparison.pairing import Pairing
 from cyclecast.comparison.work import Work, common_scale
 from cyclecast.errors import CyclecastError
-from cyclecast.flow.program import Function, Loop
 from cyclecast.prediction.totals import LoopBounds
 
 Counts = dict[int, int | None]  # by header; None keeps a loop unbounded

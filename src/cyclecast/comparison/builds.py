@@ -5,11 +5,11 @@ from itertools import count
 
 import numpy as np
 
-from cyclecast.flow.program import Function, Loop, Program
+from cyclecast.analysis.program import Function, Loop, Program
+from cyclecast.analysis.strides import Motion
 from cyclecast.isa.blocks import decode_blocks, offsets
 from cyclecast.isa.idioms import is_padding, placeless
 from cyclecast.isa.instruction import FIRST_SLOT, SLOTS
-from cyclecast.isa.strides import Motion
 
 
 class Build:

@@ -4,13 +4,13 @@ from collections.abc import Sequence
 from itertools import compress
 from typing import Any
 
+from cyclecast.analysis.program import Function
 from cyclecast.comparison.costs import Figures, compared_by, figures
 from cyclecast.comparison.loop_judging import LoopJudge
 from cyclecast.comparison.matching import is_unnamed
 from cyclecast.comparison.pairing import Changed, Pairing
 from cyclecast.comparison.priced import Priced
 from cyclecast.comparison.result import Change, FunctionChange, LoopChange, Pair
-from cyclecast.flow.program import Function
 from cyclecast.text import counted
 
 _RANKS = {"slower": 0, "not compared": 1, "faster": 2, "same": 3, "added": 4, "removed": 5}

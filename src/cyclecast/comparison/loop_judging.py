@@ -5,12 +5,12 @@ from typing import Any, NamedTuple
 
 from msgspec import structs
 
+from cyclecast.analysis.program import Function
 from cyclecast.comparison.costs import Figures, call_names, compared_by, figures
 from cyclecast.comparison.pairing import Changed, Pairing
 from cyclecast.comparison.priced import Priced
 from cyclecast.comparison.result import LoopChange
 from cyclecast.comparison.work import Work, common_scale
-from cyclecast.flow.program import Function
 from cyclecast.isa.idioms import LIBRARY_LOOPS
 from cyclecast.prediction.pricing import Pricer
 from cyclecast.prediction.result import LoopCost

@@ -4,10 +4,10 @@ from collections import defaultdict
 from collections.abc import Iterator
 from itertools import islice
 
+from cyclecast.analysis.dominators import depth_first
+from cyclecast.analysis.program import Function, Loop
 from cyclecast.comparison.builds import Build
 from cyclecast.comparison.work import Work, work_of
-from cyclecast.flow.dominators import depth_first
-from cyclecast.flow.program import Function, Loop
 
 _MOST_WRITTEN_OUT = 2048  # instructions of a nest with fixed counts, for it to be taken as one loop
 _MOST_SEARCHED = 400  # blocks around a loop, in which its helpers lie

@@ -5,8 +5,8 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from typing import TypeVar
 
+from cyclecast.analysis.program import Function
 from cyclecast.comparison.builds import Build
-from cyclecast.flow.program import Function
 
 T = TypeVar("T")
 

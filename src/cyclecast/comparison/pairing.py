@@ -5,11 +5,11 @@ from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field
 from itertools import zip_longest
 
+from cyclecast.analysis.program import Block, Function, Loop
 from cyclecast.comparison.builds import Build, in_order
 from cyclecast.comparison.main_loops import likely_blocks, main_loops
 from cyclecast.comparison.matching import Matching, base_name, best_pairs, overlap
 from cyclecast.comparison.work import Work, motion_of
-from cyclecast.flow.program import Block, Function, Loop
 
 _MOST_FOLLOWED = 16  # callees of one function in which an inlined loop is looked for
 

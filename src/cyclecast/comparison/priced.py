@@ -3,11 +3,11 @@
 from collections.abc import Iterable
 from dataclasses import replace
 
+from cyclecast.analysis.program import Function
 from cyclecast.comparison.builds import Build
-from cyclecast.flow.program import Function
+from cyclecast.core.folder import Model
 from cyclecast.prediction.api import Request, predict_program
 from cyclecast.prediction.totals import LoopBounds
-from cyclecast.targets.folder import Model
 
 
 class Priced:

@@ -4,12 +4,12 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from cyclecast.analysis.program import Function, Loop
+from cyclecast.analysis.strides import Motion, Moving, Piece, follow_path
 from cyclecast.comparison.builds import Build
 from cyclecast.comparison.result import Unit
-from cyclecast.flow.program import Function, Loop
 from cyclecast.isa import backend
 from cyclecast.isa.idioms import arithmetic, is_packed, mnemonic
-from cyclecast.isa.strides import Motion, Moving, Piece, follow_path
 
 _LINE = 64  # accesses further apart than this, on average, are no unit-stride stream
 _LARGEST_STEP = 1 << 16

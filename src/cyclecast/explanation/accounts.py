@@ -6,14 +6,14 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
+from cyclecast.analysis.joining import is_taken, joined_paths, taken_last
+from cyclecast.analysis.program import Block, Function, Loop
 from cyclecast.explanation import summaries
 from cyclecast.explanation.bodies import read_bodies
 from cyclecast.explanation.core import Core
 from cyclecast.explanation.diagnosis import Diagnosis, diagnose
 from cyclecast.explanation.probing import Floats
 from cyclecast.explanation.result import Account, Bound, Share
-from cyclecast.flow.joining import is_taken, joined_paths, taken_last
-from cyclecast.flow.program import Block, Function, Loop
 from cyclecast.isa import backend
 from cyclecast.isa.blocks import decode_blocks
 from cyclecast.prediction.pricing import DECIMALS

@@ -6,18 +6,18 @@ from typing import TYPE_CHECKING
 
 import msgspec
 
+from cyclecast.analysis.joining import plain_loops
+from cyclecast.analysis.program import Program
+from cyclecast.core.folder import Model
 from cyclecast.errors import CyclecastError
 from cyclecast.explanation.accounts import explain_blocks, explain_other_loops, explain_plain_loops
 from cyclecast.explanation.core import Core, why_unexplainable
 from cyclecast.explanation.result import Account, Explanation, Share
-from cyclecast.flow.joining import plain_loops
-from cyclecast.flow.program import Program
 from cyclecast.inputs.dwarf import source_lines, source_texts
 from cyclecast.memory import collector_paused
 from cyclecast.prediction.api import Folder, Request, file_of, load, predict_loaded
 from cyclecast.prediction.result import BlockCost, LoopCost, Prediction
 from cyclecast.prediction.sources import Source
-from cyclecast.targets.folder import Model
 
 if TYPE_CHECKING:
     from cyclecast.labels.table import Table

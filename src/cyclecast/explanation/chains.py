@@ -5,12 +5,19 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from cyclecast.analysis.addresses import PARTIAL
+from cyclecast.analysis.dependencies import (
+    CONSUMER,
+    FIRST_MEMORY_KIND,
+    ITERATIONS,
+    KIND,
+    PRODUCER,
+    RETIREMENT_KIND,
+)
 from cyclecast.explanation.bodies import Body
 from cyclecast.explanation.core import Core
 from cyclecast.explanation.probing import Reading, Sketch
 from cyclecast.explanation.result import Link, Via
-from cyclecast.isa.addresses import PARTIAL
-from cyclecast.isa.edges import CONSUMER, FIRST_MEMORY_KIND, ITERATIONS, KIND, PRODUCER, RETIREMENT_KIND
 from cyclecast.isa.instruction import Read, Write
 
 UNFORWARDED = FIRST_MEMORY_KIND + PARTIAL

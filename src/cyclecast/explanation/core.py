@@ -3,11 +3,11 @@
 from functools import cache, cached_property
 from types import ModuleType
 
+from cyclecast.core.folder import Model
 from cyclecast.explanation.probing import Prober, Sketch
 from cyclecast.isa import backend
 from cyclecast.isa.blocks import decode_blocks
 from cyclecast.labels.kinds import Definition
-from cyclecast.targets.folder import Model
 
 
 def why_unexplainable(model: Model) -> str | None:

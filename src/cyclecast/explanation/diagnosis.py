@@ -5,12 +5,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from cyclecast.analysis.dependencies import CONSUMER, KIND, PRODUCER, RETIREMENT_KIND
 from cyclecast.explanation import chains, limits
 from cyclecast.explanation.bodies import Body
 from cyclecast.explanation.core import Core
 from cyclecast.explanation.probing import Floats, Prober, Reading, Sketch
 from cyclecast.explanation.result import Bound, Cause, Link
-from cyclecast.isa.edges import CONSUMER, KIND, PRODUCER, RETIREMENT_KIND
 
 _EXPLAINS = 0.8  # of the figure: a limit below this is not the bottleneck
 _TIE = 0.92  # limits this close are equal, as far as a network can tell

@@ -7,14 +7,14 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from cyclecast.encode.encoding import Batch
-from cyclecast.encode.graph import EDGE_WORDS, GraphEncoding
-from cyclecast.encode.vocabulary import Vocabulary
+from cyclecast.analysis.dependencies import CONSUMER, EDGE_KINDS, PRODUCER
+from cyclecast.core.card import Network
+from cyclecast.core.folder import Model
 from cyclecast.isa.blocks import Blocks, Integers, offsets, stretches
-from cyclecast.isa.edges import CONSUMER, EDGE_KINDS, PRODUCER
-from cyclecast.prediction.runtime import Graph, run_graphs
-from cyclecast.targets.card import Network
-from cyclecast.targets.folder import Model
+from cyclecast.networks.encoding import Batch
+from cyclecast.networks.graph import EDGE_WORDS, GraphEncoding
+from cyclecast.networks.runtime import Graph, run_graphs
+from cyclecast.networks.vocabulary import Vocabulary
 
 Floats = NDArray[np.floating]
 

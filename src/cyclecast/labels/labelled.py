@@ -7,10 +7,10 @@ from typing import Any, cast
 import numpy as np
 from numpy.typing import NDArray
 
+from cyclecast.analysis.paths import BlockPaths
 from cyclecast.errors import CyclecastError
 from cyclecast.isa import X86_64
 from cyclecast.isa.blocks import Blocks, decode_blocks
-from cyclecast.isa.paths import BlockPaths
 from cyclecast.labels.kinds import COLUMNS, DEFINITIONS, QUANTITIES, SOURCES, Definition, Quantity
 from cyclecast.labels.numbers import may_mark_thousands, numbers
 from cyclecast.labels.table import Table

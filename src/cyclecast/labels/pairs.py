@@ -5,8 +5,8 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
+from cyclecast.analysis.paths import BlockPaths
 from cyclecast.isa.blocks import Integers, offsets
-from cyclecast.isa.paths import BlockPaths
 from cyclecast.labels.kinds import IN_CONTEXT
 from cyclecast.labels.labelled import Labelled
 from cyclecast.labels.traces import SAMPLED, Traces

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from cyclecast.analysis.paths import EVENT_NAMES, STEP, BlockPaths
 from cyclecast.errors import CyclecastError
 from cyclecast.isa.blocks import Integers, members
-from cyclecast.isa.paths import EVENT_NAMES, STEP, BlockPaths
 from cyclecast.labels.kinds import IN_CONTEXT
 from cyclecast.labels.numbers import numbers
 from cyclecast.labels.table import Table

@@ -12,19 +12,19 @@ from cyclecast.isa import THUMB
 from cyclecast.labels.table import Table
 from cyclecast.measure.board.settings import BoardSettings
 from cyclecast.measure.columns import check_runs_on, energy_columns, relabelled, with_changed_blocks
-from cyclecast.measure.cores import choose_cores, cpu_name
-from cyclecast.measure.crew import Crew
-from cyclecast.measure.energy import Energy
-from cyclecast.measure.job import LOOP
+from cyclecast.measure.host.cores import choose_cores, cpu_name
+from cyclecast.measure.host.energy import Energy
+from cyclecast.measure.host.job import LOOP
+from cyclecast.measure.host.outcome import Outcome
+from cyclecast.measure.host.pool import TimerPool
+from cyclecast.measure.host.runner import host_stubs
 from cyclecast.measure.journal import Journal
-from cyclecast.measure.outcome import Outcome
-from cyclecast.measure.runner import host_stubs
 from cyclecast.measure.settings import Settings
 from cyclecast.progress import note, progress_bar
 from cyclecast.text import counted
 
 if TYPE_CHECKING:
-    from cyclecast.measure.board.crew import BoardCrew
+    from cyclecast.measure.board.timer import BoardTimer
 
 __all__ = ["BoardSettings", "Settings", "measure_table"]
 
@@ -45,38 +45,38 @@ def measure_table(
     if not rows:
         raise CyclecastError(f"{table.name} has {counted(len(blocks), 'row')}, so this shard is empty")
     with ExitStack() as stack:
-        crew = _crew(stack, settings, deadline)
+        pool = _pool(stack, settings, deadline)
         log = stack.enter_context(Journal(journal, _identity(blocks, cpu, settings))) if journal else None
         outcomes = log.outcomes if log else {}
 
         def is_done(row: int) -> bool:
-            return row in outcomes and crew.trusts(outcomes[row])
+            return row in outcomes and pool.trusts(outcomes[row])
 
         if outcomes:
             note(f"resuming from {journal}: {counted(len(outcomes), 'block')} done")
         bar = stack.enter_context(progress_bar("measuring", len(rows), initial=len(outcomes), unit=" blocks"))
-        while (pending := [row for row in rows if not is_done(row)]) and not crew.should_stop():
+        while (pending := [row for row in rows if not is_done(row)]) and not pool.should_stop():
             bar.total = bar.n + len(pending)
-            for batch in stack.enter_context(closing(crew.label(blocks, pending))):
+            for batch in stack.enter_context(closing(pool.label(blocks, pending))):
                 outcomes |= batch
                 if log:
                     log.record(batch)
                 bar.update(len(batch))
-    crew.warn()
+    pool.warn()
     tried = list(filter(is_done, rows))
-    fixed = {"cpu": cpu, "isa": isa, "definition": settings.definition} | crew.labels
+    fixed = {"cpu": cpu, "isa": isa, "definition": settings.definition} | pool.labels
     labelled = relabelled(table, tried, _label_columns([outcomes[row] for row in tried], fixed, settings))
     if settings.board:
         return with_changed_blocks(labelled, [(outcomes[row].hex, outcomes[row].removed) for row in tried])
     return labelled
 
 
-def _crew(stack: ExitStack, settings: Settings, deadline: float | None) -> "Crew | BoardCrew":
+def _pool(stack: ExitStack, settings: Settings, deadline: float | None) -> "TimerPool | BoardTimer":
     if settings.board is None:
-        return Crew(stack, settings, deadline)
-    from cyclecast.measure.board.crew import BoardCrew
+        return TimerPool(stack, settings, deadline)
+    from cyclecast.measure.board.timer import BoardTimer
 
-    return BoardCrew(stack, settings, settings.board, deadline)
+    return BoardTimer(stack, settings, settings.board, deadline)
 
 
 def _identity(blocks: Sequence[bytes], cpu: str, settings: Settings) -> str:

@@ -6,7 +6,7 @@ from typing import Any
 
 from cyclecast.errors import CyclecastError
 from cyclecast.labels.table import Table
-from cyclecast.measure.energy import Energy
+from cyclecast.measure.host.energy import Energy
 
 _LABEL_COLUMNS = {"cycles", "spread", "reason", "cpu", "isa", "definition", "source"}
 _LABEL_COLUMNS |= {"loop_control", "code_memory"}

@@ -10,7 +10,7 @@ import msgspec
 
 from cyclecast.errors import CyclecastError
 from cyclecast.files import failures_named
-from cyclecast.measure.outcome import Outcome
+from cyclecast.measure.host.outcome import Outcome
 
 _TITLE = b"cyclecast journal 1 "
 

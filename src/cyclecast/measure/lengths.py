@@ -1,6 +1,6 @@
 """How long the two runs of each definition are, on any instruction set."""
 
-from cyclecast.measure.job import MOST_PAGES
+from cyclecast.measure.host.job import MOST_PAGES
 
 Budget = tuple[tuple[int, int], int]  # two trip counts, and the pages that they may touch
 

@@ -11,7 +11,7 @@ from cyclecast.errors import CyclecastError
 from cyclecast.labels.numbers import numbers
 from cyclecast.labels.table import Table
 from cyclecast.measure.columns import energy_columns, is_energy_column
-from cyclecast.measure.energy import Energy, energy_of
+from cyclecast.measure.host.energy import Energy, energy_of
 from cyclecast.progress import note
 from cyclecast.text import counted, listed
 

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 from cyclecast.errors import CyclecastError
 from cyclecast.measure.board.settings import BoardSettings
-from cyclecast.measure.energy import EnergySettings
-from cyclecast.measure.job import LOOP, UNROLLED
+from cyclecast.measure.host.energy import EnergySettings
+from cyclecast.measure.host.job import LOOP, UNROLLED
 
 MOST_PASSES = 99
 

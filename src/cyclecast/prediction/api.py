@@ -7,23 +7,23 @@ from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from cyclecast.analysis.program import Program
 from cyclecast.compiled import Scan
+from cyclecast.core.card import Network
+from cyclecast.core.folder import Model
+from cyclecast.core.lookup import default_model, find_model, fitting
 from cyclecast.errors import CyclecastError
-from cyclecast.flow.program import Program
 from cyclecast.host import host_cpu
 from cyclecast.isa import canonical_isa
 from cyclecast.labels.kinds import IN_CONTEXT, Definition
 from cyclecast.memory import collector_paused
 from cyclecast.prediction.clock import Clock
-from cyclecast.prediction.excerpts import Excerpt
 from cyclecast.prediction.pricing import Pricer
 from cyclecast.prediction.result import SCHEMA, BlockCost, Prediction, Undecoded
+from cyclecast.prediction.selections import Selection
 from cyclecast.prediction.sources import Content, Source, read_source
 from cyclecast.prediction.steps import overlaps_blocks, price_steps, readable_codes, steps_as_given
 from cyclecast.prediction.totals import LoopBounds, total_program
-from cyclecast.targets.card import Network
-from cyclecast.targets.folder import Model
-from cyclecast.targets.lookup import default_model, find_model, fitting
 from cyclecast.text import printable
 
 if TYPE_CHECKING:
@@ -116,7 +116,7 @@ def load(source: Source, request: Request) -> tuple["Program | Table", Model]:
     read_as, core = (chosen.card.isa, chosen.card.cpu) if chosen else (isa, None)
     code = read_source(source, request.function, read_as, request.base, request.markers, core)
     if request.weights and (
-        isinstance(code, Excerpt) or not isinstance(code, Program) or not file_of(source, request)
+        isinstance(code, Selection) or not isinstance(code, Program) or not file_of(source, request)
     ):
         raise CyclecastError("--weights goes with the ELF file that was profiled, as a whole")
     if not isinstance(code, Program):
@@ -151,11 +151,11 @@ def predict_program(program: Program, model: Model, request: Request) -> Predict
         _finish_blocks(program, costs, model)
         steps = price_steps(program, costs, model)
         if len(blocks) > 1 and overlaps_blocks(model):
-            from cyclecast.prediction.along import reprice_along_paths
+            from cyclecast.prediction.static_paths import reprice_along_paths
 
             reprice_along_paths(program, steps, model)
     else:
-        from cyclecast.prediction.along import over_contexts
+        from cyclecast.prediction.static_paths import over_contexts
 
         network, costs = over_contexts(program, model, request.context, request.bounds)
         result = _empty_result(program.name, network, model, request)

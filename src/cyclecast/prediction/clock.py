@@ -5,10 +5,10 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+from cyclecast.core.card import Card
 from cyclecast.errors import CyclecastError
 from cyclecast.labels.kinds import Definition
 from cyclecast.prediction.result import Cost
-from cyclecast.targets.card import Card
 
 if TYPE_CHECKING:
     from cyclecast.profiling.result import Spent

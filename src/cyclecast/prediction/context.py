@@ -2,22 +2,23 @@
 
 from collections.abc import Iterator
 from functools import lru_cache
+from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from cyclecast.encode.encoding import Batch
-from cyclecast.encode.path import encode_paths
-from cyclecast.encode.timeline import Core, Timeline
+from cyclecast.analysis.joined import Joined, join, with_forwarding
+from cyclecast.analysis.paths import BlockPaths
+from cyclecast.core.folder import Model
 from cyclecast.isa.blocks import Blocks, Integers, decode_blocks, offsets, stretches
-from cyclecast.isa.joined import Joined, join, with_forwarding
-from cyclecast.isa.paths import BlockPaths
 from cyclecast.labels.kinds import IN_CONTEXT
+from cyclecast.networks.encoding import Batch
+from cyclecast.networks.path import encode_paths
+from cyclecast.networks.timeline import Core, Timeline
 from cyclecast.prediction.predictor import Costs, Floats, Predictor
-from cyclecast.targets.folder import Model
 
 if TYPE_CHECKING:
-    from cyclecast.prediction.sequences import SequencePredictor
+    from cyclecast.papers.orxestra.prediction import SequencePredictor
 
 PATH = "path"  # the architecture
 _LEAST_CYCLES = 1e-4  # a block may retire in the cycle of the one before
@@ -70,8 +71,8 @@ class PathPredictor(Predictor):
 def flagged(predictor: Predictor, blocks: Blocks, chosen: Integers, cycles: Floats) -> Costs:
     """These figures for these blocks, with the intervals and flags of the predictor's network."""
     costs = predictor.blank(blocks, chosen)
-    costs.value[:], costs.doubt[:] = np.maximum(cycles, _LEAST_CYCLES), 1
-    costs.value[list(costs.unpriced)] = costs.doubt[list(costs.unpriced)] = np.nan
+    costs.value[:], costs.predicted_error[:] = np.maximum(cycles, _LEAST_CYCLES), 1
+    costs.value[list(costs.unpriced)] = costs.predicted_error[list(costs.unpriced)] = np.nan
     predictor.finish(costs)
     return costs
 
@@ -79,8 +80,8 @@ def flagged(predictor: Predictor, blocks: Blocks, chosen: Integers, cycles: Floa
 def averaged(costs: Costs, owner: Integers, count: int) -> Costs:
     """The mean of each owner's entries, with all their flags. NaN for one that has none."""
     entries, owners = np.bincount(owner, minlength=count), owner.tolist()
-    figures = costs.value, costs.low, costs.high, costs.doubt
-    value, low, high, doubt = (
+    figures = costs.value, costs.low, costs.high, costs.predicted_error
+    value, low, high, predicted_error = (
         np.bincount(owner, each, count) / np.where(entries, entries, np.nan) for each in figures
     )
     instructions, lengths = np.zeros((2, count), np.int64)
@@ -88,7 +89,15 @@ def averaged(costs: Costs, owner: Integers, count: int) -> Costs:
     unpriced = {owners[entry]: reason for entry, reason in costs.unpriced.items()}
     unseen = {owners[entry]: forms for entry, forms in costs.unseen.items()}
     return Costs(
-        value, low, high, doubt, instructions, lengths, unpriced, unseen, {owners[e] for e in costs.raised}
+        value,
+        low,
+        high,
+        predicted_error,
+        instructions,
+        lengths,
+        unpriced,
+        unseen,
+        {owners[e] for e in costs.raised},
     )
 
 
@@ -98,6 +107,4 @@ def context_predictor(model: Model) -> "PathPredictor | SequencePredictor":
     network = model.card.network("cycles", IN_CONTEXT)
     if network is None or network.architecture == PATH:
         return PathPredictor(model)  # which says what the model has instead
-    from cyclecast.prediction.sequences import SequencePredictor
-
-    return SequencePredictor(model)
+    return resolve_name("cyclecast.papers.orxestra.prediction:SequencePredictor")(model)

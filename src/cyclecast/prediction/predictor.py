@@ -7,17 +7,17 @@ from functools import partial
 import numpy as np
 from numpy.typing import NDArray
 
-from cyclecast.encode.encoding import ENCODINGS, Batch, Encoding, cut_batches, encoding_named
-from cyclecast.encode.graph import GraphEncoding
-from cyclecast.encode.vocabulary import Vocabulary
+from cyclecast.core.card import Network
+from cyclecast.core.folder import Model
 from cyclecast.errors import CyclecastError
 from cyclecast.isa.blocks import Blocks, Integers, decode_blocks, stretches
 from cyclecast.isa.instruction import lacking_extensions
 from cyclecast.isa.tabulating import record_test
 from cyclecast.labels.kinds import IN_CONTEXT, Definition, Quantity
-from cyclecast.prediction.runtime import Graph, run_graphs
-from cyclecast.targets.card import Network
-from cyclecast.targets.folder import Model
+from cyclecast.networks.encoding import ENCODINGS, Batch, Encoding, cut_batches, encoding_named
+from cyclecast.networks.graph import GraphEncoding
+from cyclecast.networks.runtime import Graph, run_graphs
+from cyclecast.networks.vocabulary import Vocabulary
 from cyclecast.text import listed
 
 Floats = NDArray[np.float64]
@@ -34,7 +34,7 @@ class Costs:
     value: Floats
     low: Floats  # with `high`, a 90% interval; NaN too for a network that had no held-out data
     high: Floats
-    doubt: Floats  # the network's own guess at its error, which the interval is scaled by
+    predicted_error: Floats  # the network's own guess at its error, which the interval is scaled by
     instructions: Integers  # the final branch included
     lengths: Integers  # without it
     unpriced: dict[int, str] = field(default_factory=dict)  # block: why
@@ -57,7 +57,10 @@ class _Twins:
 
     def fill(self, costs: Costs) -> None:
         for places, firsts in self._copies:
-            costs.value[places], costs.doubt[places] = costs.value[firsts], costs.doubt[firsts]
+            costs.value[places], costs.predicted_error[places] = (
+                costs.value[firsts],
+                costs.predicted_error[firsts],
+            )
 
 
 class Predictor:
@@ -118,8 +121,8 @@ class Predictor:
 
     def blank(self, blocks: Blocks, chosen: Integers) -> Costs:
         """An entry for each of these blocks, with its flags but no figures yet."""
-        value, low, high, doubt = np.full((4, len(chosen)), np.nan)
-        costs = Costs(value, low, high, doubt, blocks.counts[chosen], blocks.lengths[chosen])
+        value, low, high, predicted_error = np.full((4, len(chosen)), np.nan)
+        costs = Costs(value, low, high, predicted_error, blocks.counts[chosen], blocks.lengths[chosen])
         refusals, unseen = self._refusals(blocks), self._unseen_forms(blocks)
         for entry in np.flatnonzero(np.isin(chosen, [*refusals, *unseen])).tolist():
             if (block := int(chosen[entry])) in refusals:
@@ -171,17 +174,23 @@ class Predictor:
             costs.value[places] = outputs["value"] * self.network.scale
         except KeyError as name:
             raise self._damaged(f"its graphs do not fit together: none gives {name}") from None
-        costs.doubt[places] = outputs.get("doubt", 1.0)
+        costs.predicted_error[places] = outputs.get("doubt", 1.0)  # its name in saved graphs
 
     def finish(self, costs: Costs) -> None:
         """Add the intervals."""
-        value, doubt = costs.value, np.fmax(costs.doubt, 0)  # it is NaN where the network did not run
-        is_raised = (doubt == costs.doubt) > (value > 0)
+        value, predicted_error = (
+            costs.value,
+            np.fmax(costs.predicted_error, 0),
+        )  # it is NaN where the network did not run
+        is_raised = (predicted_error == costs.predicted_error) > (value > 0)
         if np.count_nonzero(is_raised):
             value[is_raised] = self.network.least
             costs.raised.update(is_raised.nonzero()[0].tolist())
         if self.network.intervals:
-            logs = self._spreads.take(self._shortest.searchsorted(costs.lengths, "right"), axis=1) * doubt
+            logs = (
+                self._spreads.take(self._shortest.searchsorted(costs.lengths, "right"), axis=1)
+                * predicted_error
+            )
             if unseen := list(costs.unseen):
                 logs[:, unseen] = np.maximum(np.abs(logs[:, unseen]), np.log(_UNSEEN_FACTOR)) * [[-1], [1]]
             np.multiply(value, np.exp(np.maximum(logs[0], -10.0)), out=costs.low)

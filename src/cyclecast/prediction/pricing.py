@@ -7,11 +7,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from cyclecast.core.card import Card, Network
+from cyclecast.core.folder import Model
 from cyclecast.labels.kinds import QUANTITIES, Definition, Quantity
 from cyclecast.prediction.predictor import Costs, Predictor
 from cyclecast.prediction.result import BlockCost
-from cyclecast.targets.card import Card, Network
-from cyclecast.targets.folder import Model
 
 DECIMALS = 4
 _RAISED = "the network's output was not positive, so this is the least label that it was trained on"

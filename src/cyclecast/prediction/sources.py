@@ -6,15 +6,15 @@ from bisect import bisect_right
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
+from cyclecast.analysis.program import Block, Function, Program
 from cyclecast.errors import CyclecastError
-from cyclecast.flow.program import Block, Function, Program
 from cyclecast.inputs.formats import ELF_MAGIC, is_binary, is_certain_binary
 from cyclecast.inputs.image import UNNAMED, Image, Region, Symbol
 from cyclecast.inputs.markers import marked_regions
 from cyclecast.inputs.reading import HEAD_BYTES, MAX_PASTE_BYTES, check_paste_size, read_binary
 from cyclecast.isa import X86_64, backend
 from cyclecast.isa.blocks import decode_blocks
-from cyclecast.prediction.excerpts import marked_program, recovered, written_program
+from cyclecast.prediction.selections import marked_program, recovered, written_program
 
 if TYPE_CHECKING:
     from cyclecast.labels.table import Table

@@ -4,13 +4,13 @@ import math
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from cyclecast.flow.joining import joined_paths, plain_loops
-from cyclecast.flow.program import Program
+from cyclecast.analysis.joining import joined_paths, plain_loops
+from cyclecast.analysis.program import Program
+from cyclecast.core.folder import Model
 from cyclecast.isa import backend
 from cyclecast.labels.kinds import IN_CONTEXT, Quantity
 from cyclecast.prediction.pricing import Pricer
 from cyclecast.prediction.result import BlockCost, Cost
-from cyclecast.targets.folder import Model
 
 # Unrolled labels leave the branch out. Where nothing better is known, a taken one holds up fetch for a cycle.
 _LEAST_TAKEN: dict[Quantity, float] = {"cycles": 1.0, "energy": 0.0}

@@ -7,12 +7,12 @@ from functools import partial
 from itertools import accumulate, islice, pairwise
 from typing import Any
 
+from cyclecast.analysis.components import components
+from cyclecast.analysis.program import INDIRECT, SYSTEM, Block, Function, Loop, Program
 from cyclecast.errors import CyclecastError
-from cyclecast.flow.components import components
-from cyclecast.flow.program import INDIRECT, SYSTEM, Block, Function, Loop, Program
 from cyclecast.labels.kinds import Quantity
-from cyclecast.prediction.paths import RETURN, UNCOSTED, UNKNOWN, Paths, Total, calls_on
 from cyclecast.prediction.pricing import DECIMALS
+from cyclecast.prediction.ranges import RETURN, UNCOSTED, UNKNOWN, Paths, Total, calls_on
 from cyclecast.prediction.result import BlockCost, FunctionCost, LoopCost, PathCost
 from cyclecast.prediction.steps import ProgramSteps
 

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from itertools import chain
 from pathlib import Path
 
+from cyclecast.core.lookup import default_model, find_model, with_context
 from cyclecast.errors import CyclecastError
 from cyclecast.host import host_cpu
 from cyclecast.labels.kinds import IN_CONTEXT
@@ -16,7 +17,6 @@ from cyclecast.prediction.result import SCHEMA
 from cyclecast.profiling.costs import price_run
 from cyclecast.profiling.result import Profile
 from cyclecast.profiling.tally import Tally
-from cyclecast.targets.lookup import default_model, find_model, with_context
 from cyclecast.tracing.emulator import Setup
 from cyclecast.tracing.executable import Executable, find_executable
 from cyclecast.tracing.machine import Machine

@@ -5,15 +5,15 @@ from typing import NamedTuple
 
 import numpy as np
 
+from cyclecast.analysis.joined import ends_in_branch, sum_runs, taken_steps
+from cyclecast.analysis.paths import FORWARDED, KIND, SPLIT, BlockPaths
+from cyclecast.core.folder import Model
 from cyclecast.isa.blocks import Blocks, Integers, decode_blocks, offsets
-from cyclecast.isa.joined import ends_in_branch, sum_runs, taken_steps
-from cyclecast.isa.paths import FORWARDED, KIND, SPLIT, BlockPaths
 from cyclecast.labels.kinds import Quantity
 from cyclecast.prediction.context import PathPredictor, context_predictor, flagged
 from cyclecast.prediction.predictor import Costs, Floats
 from cyclecast.prediction.pricing import Pricer
 from cyclecast.prediction.steps import price_both_ways
-from cyclecast.targets.folder import Model
 from cyclecast.tracing.run import Run
 
 _LEAST_WEIGHT = 1e-12  # of a step outside the fair sample, which counts only for a block that has none in it

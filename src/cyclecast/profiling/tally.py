@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from cyclecast.flow.program import Function
-from cyclecast.flow.recover import recover_around
+from cyclecast.analysis.program import Function
+from cyclecast.analysis.recover import recover_around
 from cyclecast.inputs.dwarf import SourceLine, source_lines
 from cyclecast.isa.blocks import Integers, offsets
 from cyclecast.prediction.pricing import DECIMALS

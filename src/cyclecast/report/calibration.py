@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
+from cyclecast.core.card import LENGTH_GROUPS, HeldOut
+from cyclecast.core.folder import Model
 from cyclecast.report.columns import columns
-from cyclecast.targets.card import LENGTH_GROUPS, HeldOut
-from cyclecast.targets.folder import Model
 
 if TYPE_CHECKING:
-    from cyclecast.calibration.adapting import Verdict
+    from cyclecast.training.calibration.adapting import Verdict
 
 
 def describe_calibration(verdicts: "Sequence[Verdict]", base: Model, in_use: Model | None) -> str:

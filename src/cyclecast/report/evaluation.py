@@ -5,12 +5,12 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from cyclecast.evaluation.judge import Evaluation, Verdict
+from cyclecast.core.card import LONG
 from cyclecast.labels.kinds import UNITS
 from cyclecast.labels.table import Table
 from cyclecast.report.columns import columns
-from cyclecast.targets.card import LONG
 from cyclecast.text import counted, printable
+from cyclecast.training.evaluation.judge import Evaluation, Verdict
 
 SCHEMA = 1
 

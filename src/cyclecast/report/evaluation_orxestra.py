@@ -4,17 +4,17 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from cyclecast.evaluation.judge import Evaluation
-from cyclecast.evaluation.metrics import PAPER_GROUPS, group_names, weighted_error
-from cyclecast.evaluation.orxestra import CONTEXT_SIZES, Findings
-from cyclecast.evaluation.throughput import BATCHES
+from cyclecast.core.card import Network
 from cyclecast.labels.kinds import IN_CONTEXT, UNSTATED
 from cyclecast.labels.traces import SAMPLED
+from cyclecast.papers.orxestra.experiments import CONTEXT_SIZES, Findings
+from cyclecast.papers.orxestra.throughput import BATCHES
 from cyclecast.report.evaluation import SCHEMA, evaluation_record, figure_rows, json_text
 from cyclecast.report.evaluation_grids import MEAN, Grid, markdown_table, plain
 from cyclecast.report.evaluation_page import Section, Subject, sections_page
 from cyclecast.report.evaluation_studies import describe_setup
-from cyclecast.targets.card import Network
+from cyclecast.training.evaluation.judge import Evaluation
+from cyclecast.training.evaluation.metrics import PAPER_GROUPS, group_names, weighted_error
 
 _TITLE = "The ORXESTRA paper's experiments"
 _PERCENT = ".1%"
@@ -105,15 +105,15 @@ def _grids(found: Findings) -> Iterator[Grid]:
             [(f"batch {size}", ",.0f") for size in BATCHES],
             {title: list(rates) for title, rates in found.speeds.items()},
         )
-    if found.entrants:
+    if found.candidates:
         yield from _by_program(found)
         yield Grid(
             "Training",
             "CPU seconds include preparing the examples and exporting the network, but not pre-training.",
             [("context", ".0f"), ("parameters", ",.0f"), ("epochs", ".1f"), ("CPU seconds", ",.0f")],
             {
-                title: [*_facts(entrant.model.card.networks[0]), entrant.cpu_seconds]
-                for title, entrant in found.entrants.items()
+                title: [*_facts(candidate.model.card.networks[0]), candidate.cpu_seconds]
+                for title, candidate in found.candidates.items()
             },
         )
 

@@ -6,12 +6,12 @@ from typing import NamedTuple
 import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from cyclecast.evaluation.judge import Evaluation, Verdict
 from cyclecast.isa import backend
 from cyclecast.labels.kinds import MEANINGS, UNITS, Definition, Quantity
 from cyclecast.report.evaluation import Row, describe_labels, figure_rows
 from cyclecast.report.evaluation_grids import Grid
 from cyclecast.report.evaluation_plots import BINS, error_boxes, error_curves, heatmaps
+from cyclecast.training.evaluation.judge import Evaluation, Verdict
 
 _WORST_BLOCKS = 10
 _OPEN_LINES = 6  # of a block's assembly; the rest are folded

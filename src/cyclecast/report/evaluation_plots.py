@@ -5,10 +5,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from cyclecast.evaluation.drawing import LENGTH_GROUPS
-from cyclecast.evaluation.judge import Evaluation
-from cyclecast.evaluation.metrics import in_groups
+from cyclecast.papers.orxestra.test_sets import LENGTH_GROUPS
 from cyclecast.prediction.predictor import Floats
+from cyclecast.training.evaluation.judge import Evaluation
+from cyclecast.training.evaluation.metrics import in_groups
 
 BINS = 56
 SHADES = 6

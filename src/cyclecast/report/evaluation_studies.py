@@ -2,8 +2,7 @@
 
 from collections.abc import Sequence
 
-from cyclecast.evaluation.experiments import Study
-from cyclecast.evaluation.runs import Setup
+from cyclecast.papers.deeppm.experiments import Study
 from cyclecast.report.evaluation import (
     SCHEMA,
     Row,
@@ -14,6 +13,7 @@ from cyclecast.report.evaluation import (
 )
 from cyclecast.report.evaluation_grids import markdown_table, plain
 from cyclecast.report.evaluation_page import Section, sections_page
+from cyclecast.training.evaluation.runs import Setup
 
 _TITLE = "The DeepPM paper's experiments"
 _ONLY_ON_THE_PAGE = ("mae", "pearson", "interval_coverage", "interval_width")

@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from pathlib import Path
 from textwrap import wrap
 
+from cyclecast.core.card import LENGTH_GROUPS, Network
+from cyclecast.core.folder import Model
+from cyclecast.core.lookup import BUNDLED
 from cyclecast.labels.kinds import IN_CONTEXT, Definition, Quantity
 from cyclecast.report.columns import columns
 from cyclecast.report.wording import against
-from cyclecast.targets.card import LENGTH_GROUPS, Network
-from cyclecast.targets.folder import Model
-from cyclecast.targets.lookup import BUNDLED
 from cyclecast.text import counted, printable
 from cyclecast.training.pretrained import PretrainedCard
 

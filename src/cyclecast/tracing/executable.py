@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from cyclecast.analysis.recover import recover_program
 from cyclecast.errors import CyclecastError
-from cyclecast.flow.recover import recover_program
 from cyclecast.inputs.elf import load_elf
 from cyclecast.inputs.elf_tables import ET_REL, PT_LOAD, ElfFile
 from cyclecast.inputs.formats import ELF_MAGIC

@@ -7,8 +7,8 @@ from itertools import islice, pairwise
 import numpy as np
 from numpy.typing import NDArray
 
+from cyclecast.analysis.paths import AMOUNT, FORWARDED, INSTRUCTION, KIND, STEP, BlockPaths
 from cyclecast.isa.blocks import Integers, decode_blocks, members, offsets
-from cyclecast.isa.paths import AMOUNT, FORWARDED, INSTRUCTION, KIND, STEP, BlockPaths
 from cyclecast.tracing.emulator import Emulation, Setup, emulated
 from cyclecast.tracing.executable import Executable
 from cyclecast.tracing.sample import sample_windows

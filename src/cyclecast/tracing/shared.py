@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from cyclecast.analysis.paths import EVENT_NAMES
 from cyclecast.isa.blocks import Integers, offsets
-from cyclecast.isa.paths import EVENT_NAMES
 
 # The plugin is built with these. The file is sparse, so only what is used takes room.
 LIMITS = {"MOST_BLOCKS": 1 << 22, "MOST_MAPPINGS": 4096, "PATH_BYTES": 4096, "RING_WORDS": 1 << 22}

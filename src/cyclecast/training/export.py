@@ -10,9 +10,9 @@ import torch
 from safetensors.torch import save
 from torch import Tensor, nn
 
-from cyclecast.encode.encoding import Batch
-from cyclecast.models.architectures import run_network, stage_inputs
-from cyclecast.prediction.runtime import weight_marker
+from cyclecast.networks.encoding import Batch
+from cyclecast.networks.runtime import weight_marker
+from cyclecast.training.architectures.registry import run_network, stage_inputs
 
 _OPSET = 18
 

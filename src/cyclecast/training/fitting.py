@@ -11,21 +11,21 @@ import msgspec
 import numpy as np
 from torch import nn
 
+from cyclecast.core.card import FORMAT_VERSION, Card, Network, Training
+from cyclecast.core.folder import Model, save_model
 from cyclecast.isa import backend
 from cyclecast.isa.blocks import Blocks
 from cyclecast.labels.kinds import UNSTATED
 from cyclecast.labels.labelled import Labelled
 from cyclecast.labels.splits import Split
 from cyclecast.progress import note
-from cyclecast.targets.card import FORMAT_VERSION, Card, Network, Training
-from cyclecast.targets.folder import Model, save_model
 from cyclecast.text import counted
 from cyclecast.training.learner import Learner
 from cyclecast.training.loop import Budget, Examples, Progress, Trainer
 from cyclecast.training.pretrained import Pretrained
+from cyclecast.training.process_group import join_processes
 from cyclecast.training.recipes import Recipe, finetuning
 from cyclecast.training.saving import judged, pack
-from cyclecast.training.team import join_team
 
 UNNAMED = "unnamed"
 
@@ -50,7 +50,7 @@ class Plan:
     rehearsed: Sequence[Labelled] = ()  # labels of single blocks that a path network learns beside its traces
 
 
-class Course(NamedTuple):
+class TrainingData(NamedTuple):
     """What a network learns from and is judged on."""
 
     training: Labelled
@@ -63,9 +63,9 @@ class Course(NamedTuple):
 
 
 def fit_and_save(
-    learner: Learner, recipe: Recipe, course: Course, plan: Plan, base: Network | None, folder: Path
+    learner: Learner, recipe: Recipe, data: TrainingData, plan: Plan, base: Network | None, folder: Path
 ) -> Model | None:
-    training, blocks, to_learn, to_choose_by, validation, test, scale = course
+    training, blocks, to_learn, to_choose_by, validation, test, scale = data
     cpu, config = training.cpu or UNNAMED, learner.config
     if plan.base and plan.base.card.cpu != cpu:
         learner.forms.clear()  # another CPU's labels do not count as having seen an instruction
@@ -128,13 +128,13 @@ def fit(
     """Run the training loop within the plan's budget. Only the first process gets its progress back."""
     recipe = replace(recipe, learning_rate=plan.learning_rate or recipe.learning_rate)
     budget = Budget(plan.epochs or (math.inf if plan.minutes else recipe.epochs), plan.minutes or math.inf)
-    with join_team() as team:
-        if team.leads:
+    with join_processes() as processes:
+        if processes.leads:
             checkpoint.parent.mkdir(parents=True, exist_ok=True)
             for remark in remarks:
                 note(remark)
-        progress = Trainer(network, recipe, team, plan.seed, checkpoint).fit(*examples, budget)
-    return progress if team.leads else None
+        progress = Trainer(network, recipe, processes, plan.seed, checkpoint).fit(*examples, budget)
+    return progress if processes.leads else None
 
 
 def usable(labelled: Labelled, longest: int | None) -> Labelled:

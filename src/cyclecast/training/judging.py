@@ -6,14 +6,14 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import NDArray
 
+from cyclecast.core.card import LENGTH_GROUPS, LONG, GroupError, HeldOut, Interval
+from cyclecast.core.folder import Model
 from cyclecast.errors import CyclecastError
 from cyclecast.labels.labelled import Labelled
 from cyclecast.labels.pairs import own_paths
 from cyclecast.labels.traces import Traces
 from cyclecast.prediction.context import PathPredictor, averaged, context_predictor
 from cyclecast.prediction.predictor import Costs, Floats, Predictor
-from cyclecast.targets.card import LENGTH_GROUPS, LONG, GroupError, HeldOut, Interval
-from cyclecast.targets.folder import Model
 
 COVERAGE = 0.9
 _INTERVAL_GROUPS = (1, 5, LONG)
@@ -61,9 +61,9 @@ def held_out_error(costs: Costs, labels: Floats, split: str, floor: float = 0.0)
 
 
 def calibrate_intervals(costs: Costs, labels: Floats) -> list[Interval]:
-    """Split conformal prediction on log(label / prediction) ÷ doubt, for each group of lengths."""
+    """Split conformal prediction on log(label / prediction) ÷ predicted_error, for each group of lengths."""
     with np.errstate(divide="ignore", invalid="ignore"):  # no such interval holds a label of 0
-        scores = np.log(labels / costs.value) / costs.doubt
+        scores = np.log(labels / costs.value) / costs.predicted_error
     is_scored = np.isfinite(scores)
     intervals = []
     for shortest, longest in zip(_INTERVAL_GROUPS, (*_INTERVAL_GROUPS[1:], math.inf), strict=True):

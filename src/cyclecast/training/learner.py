@@ -7,13 +7,13 @@ from typing import Any
 import torch
 from torch import nn
 
-from cyclecast.encode.encoding import encoding_named
-from cyclecast.encode.vocabulary import Vocabulary
+from cyclecast.core.card import Network
+from cyclecast.core.folder import Model
 from cyclecast.isa.blocks import Blocks
-from cyclecast.models.adapters import attach_adapters, is_adapter
-from cyclecast.models.architectures import architecture, configure
-from cyclecast.targets.card import Network
-from cyclecast.targets.folder import Model
+from cyclecast.networks.encoding import encoding_named
+from cyclecast.networks.vocabulary import Vocabulary
+from cyclecast.training.architectures.adapters import attach_adapters, is_adapter
+from cyclecast.training.architectures.registry import architecture, configure
 
 
 @dataclass

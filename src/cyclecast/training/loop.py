@@ -16,15 +16,15 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from cyclecast.encode.encoding import Encoded, cut_batches
 from cyclecast.errors import CyclecastError
 from cyclecast.files import replacing
 from cyclecast.isa.blocks import Integers
-from cyclecast.models.architectures import run_network
+from cyclecast.networks.encoding import Encoded, cut_batches
 from cyclecast.progress import note, progress_bar
+from cyclecast.training.architectures.registry import run_network
 from cyclecast.training.optimizers import build_optimizers
+from cyclecast.training.process_group import ProcessGroup
 from cyclecast.training.recipes import Recipe
-from cyclecast.training.team import Team
 
 CHECKPOINT_SECONDS = 30.0
 _CLOCK: ContextVar[Callable[[], float]] = ContextVar("clock", default=time.monotonic)
@@ -71,13 +71,18 @@ class Trainer:
     """Picks up from `checkpoint` where that exists, and keeps it fresh."""
 
     def __init__(
-        self, network: nn.ModuleDict, recipe: Recipe, team: Team, seed: int, checkpoint: Path
+        self, network: nn.ModuleDict, recipe: Recipe, processes: ProcessGroup, seed: int, checkpoint: Path
     ) -> None:
-        self.network, self.recipe, self.team, self.seed = network.to(team.device), recipe, team, seed
+        self.network, self.recipe, self.processes, self.seed = (
+            network.to(processes.device),
+            recipe,
+            processes,
+            seed,
+        )
         self.checkpoint = checkpoint
         self.parameters = [parameter for parameter in network.parameters() if parameter.requires_grad]
         self.optimizers = build_optimizers(network, recipe)
-        self.halves = recipe.halves and team.has_bfloat16
+        self.halves = recipe.halves and processes.has_bfloat16
         self.progress = Progress()
         self._resume()
 
@@ -88,7 +93,7 @@ class Trainer:
             "training",
             100,
             initial=100 * progress.share_of(budget),
-            disable=not self.team.leads,
+            disable=not self.processes.leads,
             bar_format="{l_bar}{bar}| {elapsed}<{remaining}{postfix}",
         ) as bar:
             recent = math.nan
@@ -96,10 +101,14 @@ class Trainer:
                 steps = self._steps(training.encoded)
                 while progress.step < len(steps) and (share := progress.share_of(budget)) < 1:
                     blocks, usual = steps[progress.step], len(training.labels) / len(steps)
-                    error = self._accumulate(training, blocks[self.team.rank :: self.team.size], usual)
+                    error = self._accumulate(
+                        training, blocks[self.processes.rank :: self.processes.size], usual
+                    )
                     # The leader's clock is everyone's, so that all stop at the same step.
-                    seconds = (clock() - started) * self.team.leads
-                    error, progress.seconds = self.team.pool(self.parameters, (error / len(blocks), seconds))
+                    seconds = (clock() - started) * self.processes.leads
+                    error, progress.seconds = self.processes.pool(
+                        self.parameters, (error / len(blocks), seconds)
+                    )
                     self._update(self.recipe.schedule(share, progress.epoch))
                     progress.step += 1
                     progress.epochs = progress.epoch + progress.step / len(steps)
@@ -142,9 +151,9 @@ class Trainer:
         for batch in cut_batches(examples.encoded, blocks, size) if self.recipe.step_blocks else [blocks]:
             if len(batch):
                 outputs = run_network(self.network, examples.encoded.batch(batch), self.halves)
-                labels = torch.as_tensor(examples.labels[batch], device=self.team.device)
+                labels = torch.as_tensor(examples.labels[batch], device=self.processes.device)
                 # Dividing by the usual count, not this step's, gives every block the same weight.
-                rarity = torch.as_tensor(self._rarity(examples.encoded, batch), device=self.team.device)
+                rarity = torch.as_tensor(self._rarity(examples.encoded, batch), device=self.processes.device)
                 (self.recipe.loss(outputs, labels) @ rarity / usual_blocks).backward()
                 error += float(self.recipe.error(outputs, labels).detach().clamp(max=1).sum())
         return error
@@ -163,13 +172,13 @@ class Trainer:
         error, everything = 0.0, np.arange(len(validation.labels))
         for batch in cut_batches(validation.encoded, everything, self.recipe.batch_size):
             outputs = run_network(self.network, validation.encoded.batch(batch))
-            labels = torch.as_tensor(validation.labels[batch], device=self.team.device)
+            labels = torch.as_tensor(validation.labels[batch], device=self.processes.device)
             error += float(self.recipe.error(outputs, labels).sum()) / len(everything)
         if error < self.progress.best_error:
             self.progress.best_error, self.progress.best_weights = error, deepcopy(self.network.state_dict())
 
     def _save(self) -> None:
-        if self.team.leads:
+        if self.processes.leads:
             optimizers = [optimizer.state_dict() for optimizer in self.optimizers]
             state = {
                 "network": self.network.state_dict(),
@@ -181,13 +190,13 @@ class Trainer:
 
     def _resume(self) -> None:
         state: dict[str, Any] | None = None
-        if self.team.leads and self.checkpoint.exists():
+        if self.processes.leads and self.checkpoint.exists():
             try:
                 state = torch.load(self.checkpoint, map_location="cpu", weights_only=True)
             except (RuntimeError, OSError, EOFError, pickle.UnpicklingError):
                 raise CyclecastError(f"{self.checkpoint} is damaged; delete it to start afresh") from None
             note(f"resuming from epoch {state['progress']['epochs']:.1f}")
-        if state := self.team.from_leader(state):
+        if state := self.processes.from_leader(state):
             self.network.load_state_dict(state["network"])
             for optimizer, saved in zip(self.optimizers, state["optimizers"], strict=True):
                 optimizer.load_state_dict(saved)

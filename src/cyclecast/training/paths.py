@@ -7,46 +7,50 @@ import numpy as np
 import torch
 from torch import nn
 
-from cyclecast.encode.encoding import Batch
+from cyclecast.analysis.joined import sum_runs
+from cyclecast.core.card import Network
+from cyclecast.core.folder import Model
 from cyclecast.errors import CyclecastError
 from cyclecast.isa.blocks import Integers, decode_blocks
-from cyclecast.isa.joined import sum_runs
 from cyclecast.labels.labelled import Labelled
 from cyclecast.labels.pairs import judged_pairs
 from cyclecast.labels.splits import Split
 from cyclecast.labels.traces import Traces
-from cyclecast.models.architectures import stage_inputs
-from cyclecast.models.path import Config
+from cyclecast.networks.encoding import Batch
 from cyclecast.prediction.context import PATH, timeline
-from cyclecast.targets.card import Network
-from cyclecast.targets.folder import Model
-from cyclecast.training.fitting import Course, Plan, fit_and_save
+from cyclecast.training.architectures.path import Config
+from cyclecast.training.architectures.registry import stage_inputs
+from cyclecast.training.fitting import Plan, TrainingData, fit_and_save
 from cyclecast.training.judging import check_isa
 from cyclecast.training.learner import load_learner, new_learner
 from cyclecast.training.loop import Examples
-from cyclecast.training.path_lessons import Lesson, block_lessons, trace_lessons
+from cyclecast.training.path_batches import PathBatch, block_batches, trace_batches
 from cyclecast.training.recipes import RECIPES
 
 
-class _Lessons:
+class _PathBatches:
     """Stands where the training loop expects encoded blocks."""
 
     CUTS_BY_LENGTH = False
 
-    def __init__(self, lessons: list[Lesson], config: Config) -> None:
-        self._lessons, self._config = lessons, msgspec.structs.asdict(config)
-        self.sizes = np.ones(len(lessons), np.int64)
+    def __init__(self, batches: list[PathBatch], config: Config) -> None:
+        self._batches, self._config = batches, msgspec.structs.asdict(config)
+        self.sizes = np.ones(len(batches), np.int64)
 
     def batch(self, chosen: Integers) -> Batch:
-        return self._lessons[chosen[0]].batch
+        return self._batches[chosen[0]].batch
 
     def teach(self, network: nn.ModuleDict, index: int, weight: float) -> float:
         """The timeline is no PyTorch module, so its gradients are handed to the network's outputs."""
-        lesson, stage, device = self._lessons[index], network["rates"], next(network.parameters()).device
-        batch = lesson.batch
+        labelled_batch, stage, device = (
+            self._batches[index],
+            network["rates"],
+            next(network.parameters()).device,
+        )
+        batch = labelled_batch.batch
         rates = stage(*(torch.as_tensor(batch[name], device=device) for name in stage_inputs(stage)))
         times = timeline(batch, rates[0].numpy(force=True), rates[1].numpy(force=True), self._config)
-        loss, of_steps = lesson.loss(sum_runs(times.cycles, batch["step_starts"]))
+        loss, of_steps = labelled_batch.loss(sum_runs(times.cycles, batch["step_starts"]))
         gradients = times.gradients(np.repeat(weight * of_steps, np.diff(batch["step_starts"])))
         torch.autograd.backward(
             rates, [rate.new_tensor(each) for rate, each in zip(rates, gradients, strict=True)]
@@ -76,20 +80,24 @@ def train_paths(
         learner = load_learner(plan.base, stored, blocks, plan.adapters)
     else:
         learner = new_learner(PATH, plan.preset, settings, blocks)
-    traced = list(trace_lessons(training, learner.vocabulary))
+    traced = list(trace_batches(training, learner.vocabulary))
     if not traced:
         raise CyclecastError(f"no labelled block of {training.name} is {training.isa} code")
-    alone = [lesson for labelled in rehearsed for lesson in block_lessons(labelled, learner.vocabulary)]
-    lessons = _Lessons(traced * max(1, round(len(alone) / len(traced))) + alone, learner.config)
+    alone = [
+        labelled_batch
+        for labelled in rehearsed
+        for labelled_batch in block_batches(labelled, learner.vocabulary)
+    ]
+    batches = _PathBatches(traced * max(1, round(len(alone) / len(traced))) + alone, learner.config)
 
     pairs = judged_pairs(training)
 
     def judges(split: Split[Traces]) -> Split[Labelled]:
         return Split(pairs, judged_pairs(split.held_out), split.method)
 
-    to_learn = Examples(lessons, np.ones(len(lessons.sizes), np.float32), lessons.teach)
-    course = Course(pairs, blocks, to_learn, None, judges(validation), test and judges(test))
-    return fit_and_save(learner, RECIPES[PATH, learner.preset], course, plan, base, folder)
+    to_learn = Examples(batches, np.ones(len(batches.sizes), np.float32), batches.teach)
+    data = TrainingData(pairs, blocks, to_learn, None, judges(validation), test and judges(test))
+    return fit_and_save(learner, RECIPES[PATH, learner.preset], data, plan, base, folder)
 
 
 def _rehearsed(labelled: Labelled, traces: Traces, held_out: set[bytes]) -> Labelled:

@@ -6,10 +6,10 @@ from typing import Any
 
 import msgspec
 
+from cyclecast.core.card import FORMAT_VERSION, FileName, Training
+from cyclecast.core.folder import file_name, save_files
 from cyclecast.errors import CyclecastError
 from cyclecast.inputs.reading import decoded
-from cyclecast.targets.card import FORMAT_VERSION, FileName, Training
-from cyclecast.targets.folder import file_name, save_files
 
 CARD = "pretrained.json"
 _TOKENIZER, _WEIGHTS = ("tokenizer", "model"), ("encoder", "safetensors")

@@ -76,7 +76,7 @@ _DEEPPM_PAPER = Recipe(
 _ITHEMAL_PAPER = replace(_DEEPPM_PAPER, optimizer="sgd", learning_rate=0.5, schedule=shrink_after_two_epochs)
 # The ORXESTRA paper gives each model's optimiser, rate and loss, and nothing else.
 _ORXESTRA_PAPER = Recipe("adam", 1e-4, 30, constant, batch_size=4096, step_blocks=32, keeps_best_epoch=True)
-_PATH = Recipe("muon", 6e-3, 20, step_blocks=2, weight_decay=0.02)  # a "block" is a whole lesson here
+_PATH = Recipe("muon", 6e-3, 20, step_blocks=2, weight_decay=0.02)  # a "block" is a whole labelled_batch here
 _ORXESTRA_SMALL = Recipe("muon", 1.4e-2, 10, batch_size=1024, weight_decay=0.05)
 
 RECIPES: dict[tuple[str, str], Recipe] = {

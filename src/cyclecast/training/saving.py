@@ -6,11 +6,11 @@ from typing import Any
 
 import msgspec
 
-from cyclecast.encode.encoding import Batch
+from cyclecast.core.card import Card, Words
+from cyclecast.core.folder import file_name, save_model
 from cyclecast.labels.splits import Split
-from cyclecast.models.adapters import is_adapter
-from cyclecast.targets.card import Card, Words
-from cyclecast.targets.folder import file_name, save_model
+from cyclecast.networks.encoding import Batch
+from cyclecast.training.architectures.adapters import is_adapter
 from cyclecast.training.export import export_graphs, export_weights
 from cyclecast.training.judging import calibrate_intervals, held_out_error, pricer
 from cyclecast.training.learner import Learner

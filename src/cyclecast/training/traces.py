@@ -1,18 +1,18 @@
 """From traces to a model folder: the checks and the split that every architecture for them needs."""
 
 from pathlib import Path
+from pkgutil import resolve_name
 
+from cyclecast.core.folder import Model, existing_card
 from cyclecast.errors import CyclecastError
 from cyclecast.labels.kinds import IN_CONTEXT
 from cyclecast.labels.splits import hold_out_traces
 from cyclecast.labels.traces import Traces
-from cyclecast.models.architectures import TRACE_ARCHITECTURES
 from cyclecast.prediction.context import PATH
-from cyclecast.targets.folder import Model, existing_card
+from cyclecast.training.architectures.registry import TRACE_ARCHITECTURES
 from cyclecast.training.fitting import UNNAMED, Plan
 from cyclecast.training.judging import check_isa
 from cyclecast.training.paths import train_paths
-from cyclecast.training.sequences import train_sequences
 
 
 def train_traces(traces: Traces, plan: Plan, folder: Path) -> Model | None:
@@ -32,5 +32,7 @@ def train_traces(traces: Traces, plan: Plan, folder: Path) -> Model | None:
     existing_card(folder, traces.cpu or UNNAMED, traces.isa)
     test = hold_out_traces(traces, "test") if "test" in traces.splits else None
     validation = hold_out_traces(test.kept if test else traces, "validation", programs=plan.held_out_programs)
-    train = train_paths if name == PATH else train_sequences
+    train = (
+        train_paths if name == PATH else resolve_name("cyclecast.papers.orxestra.training:train_sequences")
+    )
     return train(validation, test, plan, base, folder)

@@ -6,16 +6,16 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from cyclecast.encode.encoding import encoding_named
+from cyclecast.core.card import Network
+from cyclecast.core.folder import Model, existing_card
 from cyclecast.errors import CyclecastError
 from cyclecast.isa.blocks import Blocks
 from cyclecast.labels.kinds import IN_CONTEXT
 from cyclecast.labels.labelled import Labelled
 from cyclecast.labels.splits import Split, hold_out
-from cyclecast.models.architectures import ARCHITECTURES, TRACE_ARCHITECTURES, configure
-from cyclecast.targets.card import Network
-from cyclecast.targets.folder import Model, existing_card
-from cyclecast.training.fitting import UNNAMED, Course, Plan, fit_and_save, usable
+from cyclecast.networks.encoding import encoding_named
+from cyclecast.training.architectures.registry import ARCHITECTURES, TRACE_ARCHITECTURES, configure
+from cyclecast.training.fitting import UNNAMED, Plan, TrainingData, fit_and_save, usable
 from cyclecast.training.judging import check_isa
 from cyclecast.training.learner import load_learner, new_learner
 from cyclecast.training.loop import Examples
@@ -49,8 +49,8 @@ def train(labelled: Labelled, plan: Plan, folder: Path) -> Model | None:
     to_choose_by = None
     if recipe.keeps_best_epoch and len(validation.held_out):
         to_choose_by = examples(validation.held_out, validation.held_out.decoded())
-    course = Course(training, blocks, examples(training, blocks), to_choose_by, validation, test, scale)
-    return fit_and_save(learner, recipe, course, plan, base, folder)
+    data = TrainingData(training, blocks, examples(training, blocks), to_choose_by, validation, test, scale)
+    return fit_and_save(learner, recipe, data, plan, base, folder)
 
 
 def _base_network(base: Model, labelled: Labelled) -> Network:

@@ -15,10 +15,10 @@ from cyclecast.errors import CyclecastError
 from cyclecast.labels.table import Table, write_table
 from cyclecast.measure.board import body, energy, remote, target
 from cyclecast.measure.board import monitor as monitor_module
-from cyclecast.measure.board.crew import counts_cycles
 from cyclecast.measure.board.settings import MonitorSettings, Span
+from cyclecast.measure.board.timer import counts_cycles
 from cyclecast.measure.campaign import Settings, measure_table
-from cyclecast.measure.energy import EnergySettings
+from cyclecast.measure.host.energy import EnergySettings
 
 ADD, STRAYS = "adds r0, r1", "outside the scratch area"
 PERIPHERAL = "movs r0, #1; lsls r0, #30"

@@ -5,9 +5,9 @@ import pytest
 
 import cyclecast
 from cyclecast.cli.main import main
+from cyclecast.core.lookup import named_model
 from cyclecast.measure.simulation.energy import SUPPLIED, read_energy_costs
 from cyclecast.measure.simulation.simulate import CPUS, Simulator
-from cyclecast.targets.lookup import named_model
 
 BLOCKS = {
     "thumb": [

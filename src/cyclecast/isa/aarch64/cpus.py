@@ -1,13 +1,13 @@
 """AArch64 CPUs under GCC's names: how to recognise one, and which optional extensions it has."""
 
 from cyclecast.isa.arm.parts import identify
-from cyclecast.isa.lineage import Lineage
+from cyclecast.isa.cpu_features import CpuFeatures
 
 __all__ = ["OPTIONAL_EXTENSIONS", "extensions", "identify"]
 
 _ARMV8_4 = "bf16 fcma flagm fp16fml i8mm jscvt pauth rcpc2 sha3"
 # Each has all that its design offers, though a chip's maker may leave out the cryptography.
-_LINEAGE = Lineage(
+_FEATURES = CpuFeatures(
     {
         "cortex-a53": (None, "crc crypto"),
         **dict.fromkeys(("cortex-a35", "cortex-a57", "cortex-a72", "cortex-a73"), ("cortex-a53", "")),
@@ -30,5 +30,5 @@ _LINEAGE = Lineage(
         ),
     }
 )
-OPTIONAL_EXTENSIONS = _LINEAGE.all_extensions("armv8.7+ mops sme")
-extensions = _LINEAGE.extensions
+OPTIONAL_EXTENSIONS = _FEATURES.all_extensions("armv8.7+ mops sme")
+extensions = _FEATURES.extensions

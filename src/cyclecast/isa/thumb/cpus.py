@@ -1,12 +1,12 @@
 """32-bit Arm CPUs under GCC's names: how to recognise one, and which optional extensions it has."""
 
 from cyclecast.isa.arm.parts import identify
-from cyclecast.isa.lineage import Lineage
+from cyclecast.isa.cpu_features import CpuFeatures
 
 __all__ = ["OPTIONAL_EXTENSIONS", "extensions", "identify"]
 
 # Each has all that its design offers, though a chip's maker may leave out the floating-point unit.
-_LINEAGE = Lineage(
+_FEATURES = CpuFeatures(
     {
         "cortex-m0": (None, ""),
         **dict.fromkeys(("cortex-m0plus", "cortex-m1"), ("cortex-m0", "")),
@@ -25,5 +25,5 @@ _LINEAGE = Lineage(
         **dict.fromkeys(("cortex-a75", "cortex-a76", "cortex-a77", "cortex-a78"), ("cortex-a55", "")),
     }
 )
-OPTIONAL_EXTENSIONS = _LINEAGE.all_extensions("armv8.1-m armv8.3+")
-extensions = _LINEAGE.extensions
+OPTIONAL_EXTENSIONS = _FEATURES.all_extensions("armv8.1-m armv8.3+")
+extensions = _FEATURES.extensions

@@ -1,13 +1,13 @@
 """x86-64 CPUs under GCC's names: how to recognise one, and which optional extensions it has."""
 
-from cyclecast.isa.lineage import Lineage
+from cyclecast.isa.cpu_features import CpuFeatures
 
 _AVX512 = "AVX512F AVX512CD AVX512BW AVX512DQ AVX512VL"
 _ICE_LAKE_VECTORS = (
     "AVX512_IFMA AVX512_VBMI AVX512_VBMI2 AVX512_VNNI AVX512_BITALG AVX512_VPOPCNTDQ GFNI VAES VPCLMULQDQ"
 )
 # name: (the CPU that it extends, what it adds), in iced-x86's spelling
-_LINEAGE = Lineage(
+_FEATURES = CpuFeatures(
     {
         "nehalem": (None, "SSE3 SSSE3 SSE4_1 SSE4_2 POPCNT"),
         "westmere": ("nehalem", "AES PCLMULQDQ"),
@@ -49,8 +49,8 @@ _ABANDONED = (
     "AVX512ER AVX512PF AVX512_4FMAPS AVX512_4VNNIW D3NOW D3NOWEXT FMA4 LWP TBM XOP "
     "PADLOCK_ACE PADLOCK_GMI PADLOCK_PHE PADLOCK_PMM PADLOCK_RNG"
 )
-OPTIONAL_EXTENSIONS = _LINEAGE.all_extensions(_ABANDONED)
-extensions = _LINEAGE.extensions
+OPTIONAL_EXTENSIONS = _FEATURES.all_extensions(_ABANDONED)
+extensions = _FEATURES.extensions
 
 _INTEL_MODELS = {
     "nehalem": (0x1A, 0x1E, 0x1F, 0x2E),

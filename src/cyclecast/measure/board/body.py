@@ -8,7 +8,7 @@ from cyclecast.isa.arm.syntax import ALWAYS
 from cyclecast.isa.blocks import Blocks
 from cyclecast.isa.instruction import PROGRAM_COUNTER, Instruction, lacking_extensions
 from cyclecast.isa.thumb.cpus import extensions
-from cyclecast.measure.job import Rejected
+from cyclecast.measure.host.job import Rejected
 from cyclecast.measure.pointers import family
 
 MOST_BYTES = 4096  # which also keeps a run far shorter than one turn of SysTick

@@ -6,7 +6,7 @@ import time
 from cyclecast.measure.board.firmware import CALLS_PER_LAP, Command
 from cyclecast.measure.board.monitor import Monitor
 from cyclecast.measure.board.target import Target
-from cyclecast.measure.energy import IDLE_LIFETIME_SECONDS, Energy, EnergySettings, energy_of
+from cyclecast.measure.host.energy import IDLE_LIFETIME_SECONDS, Energy, EnergySettings, energy_of
 from cyclecast.progress import note
 
 LEAST_SECONDS = 0.1

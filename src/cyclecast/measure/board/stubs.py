@@ -6,7 +6,7 @@ from cyclecast.isa.arm.aarch32 import REGISTERS
 from cyclecast.isa.instruction import NO_REGISTER
 from cyclecast.measure.board.body import Body, Step
 from cyclecast.measure.board.firmware import Firmware
-from cyclecast.measure.job import Rejected
+from cyclecast.measure.host.job import Rejected
 from cyclecast.measure.pointers import offset_registers
 
 _INSTRUCTIONS = 48  # in the shorter run. These cores repeat to the cycle, so a few copies are enough

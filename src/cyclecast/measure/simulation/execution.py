@@ -8,10 +8,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from cyclecast.analysis.joined import Joined
 from cyclecast.errors import CyclecastError
 from cyclecast.isa.blocks import Blocks, Integers, decode_blocks, offsets
 from cyclecast.isa.instruction import PROGRAM_COUNTER, Access, Instruction
-from cyclecast.isa.joined import Joined
 
 Trace = Sequence[tuple[int, bytes]]  # the address and encoding of each executed instruction
 

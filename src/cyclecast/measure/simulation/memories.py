@@ -9,9 +9,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from cyclecast.isa import paths
-from cyclecast.isa.joined import Joined
-from cyclecast.isa.paths import AMOUNT, KIND
+from cyclecast.analysis import paths
+from cyclecast.analysis.joined import Joined
+from cyclecast.analysis.paths import AMOUNT, KIND
 from cyclecast.tracing.machine import Machine
 
 LATE_RESULT, LATE_FETCH, REDIRECT, MEMORY_USE = range(4)  # the columns of an instruction's stalls

@@ -7,10 +7,18 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from cyclecast.analysis.addresses import LINE, STORE, Addresses, follow_addresses
+from cyclecast.analysis.dependencies import (
+    CONSUMER,
+    FIRST_MEMORY_KIND,
+    ITERATIONS,
+    KIND,
+    PRODUCER,
+    Edges,
+    find_edges,
+)
 from cyclecast.compiled import Scan
-from cyclecast.isa.addresses import LINE, STORE, Addresses, follow_addresses
 from cyclecast.isa.blocks import Blocks, Integers
-from cyclecast.isa.edges import CONSUMER, FIRST_MEMORY_KIND, ITERATIONS, KIND, PRODUCER, Edges, find_edges
 from cyclecast.isa.instruction import Instruction, Read, Write
 from cyclecast.isa.operands import tabulate_operands
 from cyclecast.measure.simulation.corrections import CONTENTION_POWER, NEW_LINE

@@ -7,12 +7,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from cyclecast.analysis.joined import join
+from cyclecast.analysis.paths import BlockPaths
 from cyclecast.errors import CyclecastError
 from cyclecast.isa import AARCH64, THUMB, backend
 from cyclecast.isa.blocks import decode_blocks
 from cyclecast.isa.instruction import lacking_extensions
-from cyclecast.isa.joined import join
-from cyclecast.isa.paths import BlockPaths
 from cyclecast.labels.kinds import COLUMNS, Definition
 from cyclecast.labels.table import Table
 from cyclecast.measure.columns import check_runs_on, relabelled

@@ -5,10 +5,10 @@ from collections.abc import Iterable, Mapping, Sequence
 from itertools import accumulate, count
 from pathlib import Path
 
+from cyclecast.analysis.program import Function
 from cyclecast.errors import CyclecastError
 from cyclecast.explanation.result import Account
 from cyclecast.explanation.summaries import headroom
-from cyclecast.flow.program import Function
 from cyclecast.inputs.dwarf import SourceLine, source_lines, source_texts
 from cyclecast.isa import backend
 from cyclecast.prediction.result import BlockCost, FunctionCost, LoopCost

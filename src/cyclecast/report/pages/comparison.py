@@ -3,10 +3,10 @@
 import posixpath
 from pathlib import Path
 
+from cyclecast.analysis.program import Block, Function
 from cyclecast.comparison.result import Change, Comparison, Pair
 from cyclecast.explanation.accounts import explain_plain_loops
 from cyclecast.explanation.core import Core
-from cyclecast.flow.program import Block, Function
 from cyclecast.memory import collector_paused
 from cyclecast.prediction.pricing import Pricer
 from cyclecast.prediction.result import Prediction

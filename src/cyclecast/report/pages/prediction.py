@@ -5,10 +5,11 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from cyclecast.analysis.program import Program
+from cyclecast.core.folder import Model
 from cyclecast.explanation.api import Subject, does_own_work, explain_subjects, subjects
 from cyclecast.explanation.core import why_unexplainable
 from cyclecast.explanation.result import Account
-from cyclecast.flow.program import Program
 from cyclecast.labels.kinds import MEANINGS
 from cyclecast.memory import collector_paused
 from cyclecast.prediction.result import BlockCost, Cost, LoopCost, Prediction
@@ -17,7 +18,6 @@ from cyclecast.report.pages.data import Cell, Code, Column, List, Page, Pane, Ro
 from cyclecast.report.pages.render import render
 from cyclecast.report.terminal import DERIVED, cost_cells, heat, page, share
 from cyclecast.report.wording import gaps, headline, path_range, remarks
-from cyclecast.targets.folder import Model
 from cyclecast.text import counted
 
 if TYPE_CHECKING:

@@ -5,10 +5,10 @@ from bisect import bisect_right
 from collections import defaultdict
 from pathlib import Path
 
+from cyclecast.analysis.joining import joined_paths
+from cyclecast.analysis.program import Block, Function
 from cyclecast.explanation.accounts import explain_plain_loops
 from cyclecast.explanation.core import Core
-from cyclecast.flow.joining import joined_paths
-from cyclecast.flow.program import Block, Function
 from cyclecast.inputs.dwarf import SourceLine
 from cyclecast.memory import collector_paused
 from cyclecast.prediction.pricing import Pricer

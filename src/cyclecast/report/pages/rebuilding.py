@@ -4,12 +4,12 @@ from collections.abc import Iterable, Mapping, Sequence
 from itertools import groupby
 from typing import NamedTuple
 
+from cyclecast.analysis.program import INDIRECT, Block, Function, Loop
+from cyclecast.core.folder import Model
+from cyclecast.core.lookup import find_model
 from cyclecast.errors import CyclecastError
 from cyclecast.explanation.core import why_unexplainable
-from cyclecast.flow.program import INDIRECT, Block, Function, Loop
 from cyclecast.isa import backend, control
-from cyclecast.targets.folder import Model
-from cyclecast.targets.lookup import find_model
 
 NO_TABLES = (
     "Graphs lack the edges of jumps through tables, and only innermost loops without calls are explained."

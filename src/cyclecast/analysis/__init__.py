@@ -1,0 +1,1 @@
+"""Control flow, loops, counts and dependencies."""

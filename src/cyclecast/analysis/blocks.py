@@ -1,0 +1,157 @@
+"""Cutting the traces of one function into blocks and joining them into a graph."""
+
+from bisect import bisect_right
+from dataclasses import dataclass, field
+
+from cyclecast.analysis.callees import Callees
+from cyclecast.analysis.program import Block
+from cyclecast.analysis.traversal import Run, Trace
+from cyclecast.inputs.image import Image
+from cyclecast.isa.control import (
+    BRANCH,
+    CALL,
+    CALL_IF,
+    CALL_INDIRECT,
+    FALL,
+    JUMP,
+    JUMP_INDIRECT,
+    JUMP_INDIRECT_IF,
+    JUMP_SLOT,
+    RETURN,
+    RETURN_IF,
+)
+
+
+@dataclass(slots=True)
+class Graph:
+    blocks: list[Block] = field(default_factory=list)  # the fall-through is the first successor
+    entry: int = 0
+    exits: set[int] = field(default_factory=set)  # blocks that can return, themselves or by a tail call
+    cold: set[int] = field(default_factory=set)
+    notes: list[str] = field(default_factory=list)
+
+
+def build_graph(image: Image, callees: Callees, main: Trace, parts: list[Trace]) -> Graph:
+    traces = sorted([main, *parts], key=lambda trace: trace.span.start)
+    targets = {main.span.start}
+    for trace in traces:
+        targets.update([target for _, kind, target in trace.runs.values() if kind in (BRANCH, JUMP)])
+        targets.update(*trace.tables.values())
+    graph = Graph(notes=[note for trace in traces for note in trace.notes])
+    ordered = sorted(targets)
+    endings: list[tuple[Run, Trace]] = []
+    for trace in traces:
+        first = len(graph.blocks)
+        _cut(image, callees, trace, ordered, graph.blocks, endings)
+        if trace is main:
+            graph.entry = first  # the span's start, unless that is undecodable
+        else:
+            graph.cold.update(range(first, len(graph.blocks)))
+    index_at = {block.address: index for index, block in enumerate(graph.blocks)}
+    for target in targets - index_at.keys():
+        _aim_at_holder(graph, index_at, target)
+    _join(graph, callees, index_at, endings)
+    for index in graph.exits:
+        graph.blocks[index].returns = True
+    if graph.blocks and main.span.reader.checks_stack(main.span.start):
+        for grower in graph.blocks[graph.entry].successors[1:]:
+            graph.blocks[grower].successors = []  # starting over is no loop
+    return graph
+
+
+def _cut(
+    image: Image,
+    callees: Callees,
+    trace: Trace,
+    targets: list[int],
+    blocks: list[Block],
+    endings: list[tuple[Run, Trace]],
+) -> None:
+    """Split runs where jumps enter them, and drop the padding after calls that do not return."""
+    span, marks = trace.span, trace.marks
+    base = span.start
+    region = image.code_at(base)
+    assert region is not None
+    code = region.data[base - region.address : span.end - region.address]
+    upcoming = bisect_right(targets, base - 1)
+    count = len(targets)
+    is_dead = False
+    for start, run in sorted(trace.runs.items()):
+        end, kind, _ = run
+        while upcoming < count and targets[upcoming] < start:
+            upcoming += 1
+        if is_dead:
+            start = span.reader.skip_padding(start, min(end, targets[upcoming]) if upcoming < count else end)
+            if start == end:
+                continue
+            start = trace.instruction_holding(start)
+        while upcoming < count and (split := targets[upcoming]) < end:
+            upcoming += 1
+            if not marks[split - base]:
+                split = trace.instruction_holding(split)
+            if split > start:
+                instructions = marks.count(1, start - base, split - base)
+                blocks.append(Block(start, code[start - base : split - base], instructions, []))
+                endings.append(((split, FALL, 0), trace))
+                start = split
+        blocks.append(
+            Block(start, code[start - base : end - base], marks.count(1, start - base, end - base), [])
+        )
+        endings.append((run, trace))
+        is_dead = (
+            CALL <= kind <= CALL_INDIRECT
+            and kind != CALL_IF
+            and not callees.describe_call(span, start, run).returns
+        )
+
+
+def _aim_at_holder(graph: Graph, index_at: dict[int, int], target: int) -> None:
+    """A jump into an instruction, as past a lock prefix, counts as a jump to it."""
+    index = bisect_right(graph.blocks, target, key=lambda block: block.address) - 1
+    if index >= 0 and target < graph.blocks[index].address + len(graph.blocks[index].code):
+        index_at[target] = index
+        graph.notes.append(f"jump into the middle of an instruction at {target:#x}")
+
+
+def _join(graph: Graph, callees: Callees, index_at: dict[int, int], endings: list[tuple[Run, Trace]]) -> None:
+    for index, (block, ((end, kind, target), trace)) in enumerate(zip(graph.blocks, endings, strict=True)):
+        successors = block.successors
+        leaves = False
+        if CALL <= kind <= CALL_INDIRECT:
+            block.callee, returns, block.callee_address = callees.describe_call(
+                trace.span, block.address, (end, kind, target)
+            )
+            if (returns or kind == CALL_IF) and end < trace.span.end and end in index_at:
+                successors.append(index_at[end])
+            continue
+        if kind <= BRANCH:
+            if end in index_at:
+                successors.append(index_at[end])
+            elif kind == FALL and end == trace.span.end:
+                # Assembly may run on into the next function; a compiler's padding only seems to.
+                leaves = trace.span.reader.skip_padding(block.address, end) < end
+                target = end
+        if kind == BRANCH or kind == JUMP:  # noqa: SIM109 (faster than building a tuple)
+            if target not in index_at:
+                leaves = True
+            elif index_at[target] not in successors:
+                successors.append(index_at[target])
+        elif kind in (RETURN, RETURN_IF):
+            graph.exits.add(index)
+        elif kind in (JUMP_INDIRECT, JUMP_INDIRECT_IF) and end in trace.tables:
+            cases = (index_at[case] for case in trace.tables[end] if case in index_at)
+            successors[:] = dict.fromkeys([*successors, *cases])
+        elif kind in (JUMP_INDIRECT, JUMP_INDIRECT_IF, JUMP_SLOT):
+            leaves = True
+            # With all of the code reached some other way, there is nowhere to jump but out.
+            if (
+                kind == JUMP_INDIRECT
+                and trace.guesses
+                and not trace.span.reader.leaves_frame(block.address, end)
+            ):
+                jump = trace.instruction_holding(end - 1)
+                graph.notes.append(f"unresolved indirect jump at {jump:#x}, taken for a tail call")
+        if leaves:
+            block.callee, returns, block.callee_address = callees.describe(kind, target)
+            if returns:
+                graph.exits.add(index)

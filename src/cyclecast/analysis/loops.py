@@ -1,0 +1,76 @@
+"""Natural loops and how they nest."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+
+from cyclecast.analysis.dominators import Dominators, Search, predecessors_within_trees
+from cyclecast.analysis.program import Loop
+from cyclecast.errors import CyclecastError
+
+MAX_NESTED_BLOCKS = 10_000_000  # in one function, counting a block once for each loop around it
+
+
+@dataclass(slots=True)
+class Nest:
+    loops: list[Loop]  # outer before inner, without paths
+    innermost: list[int | None]  # each block's loop
+    latches: dict[int, list[int]]  # by header
+    irreducible: list[int]  # blocks where a cycle closes that has more than one way in
+    predecessors: list[list[int]]
+    dominators: Dominators
+
+
+def find_loops(successors: list[list[int]], search: Search) -> Nest:
+    """Loops that share a header are one loop."""
+    predecessors = predecessors_within_trees(successors, search)
+    dominators = Dominators(predecessors, search)
+    latches = defaultdict(list)
+    irreducible = set()
+    for source, target in search.retreating:
+        if dominators.dominates(target, source):
+            latches[target].append(source)
+        else:
+            irreducible.add(target)
+    headers = [node for node in reversed(search.postorder) if node in latches]
+    enclosing = _enclosing_headers(headers, latches, predecessors)
+
+    loops: list[Loop] = []
+    innermost: list[int | None] = [None] * len(successors)
+    for header in headers:
+        parent = innermost[enclosing[header]] if header in enclosing else None
+        innermost[header] = len(loops)
+        loops.append(Loop(header, [], parent, 1 if parent is None else loops[parent].depth + 1, []))
+    for node, header in enclosing.items():
+        if node not in latches:
+            innermost[node] = innermost[header]
+    if sum(loops[index].depth for index in innermost if index is not None) > MAX_NESTED_BLOCKS:
+        depth = max(loop.depth for loop in loops)
+        raise CyclecastError(
+            f"a function with loops nested {depth:,} deep is over the limit of {MAX_NESTED_BLOCKS:,} blocks "
+            "in loops; pick another with --function"
+        )
+    for node, index in enumerate(innermost):
+        while index is not None:
+            loops[index].blocks.append(node)
+            index = loops[index].parent
+    return Nest(loops, innermost, latches, sorted(irreducible), predecessors, dominators)
+
+
+def _enclosing_headers(
+    headers: list[int], latches: dict[int, list[int]], predecessors: list[list[int]]
+) -> dict[int, int]:
+    """For each block in a loop, the nearest header other than itself. Inner loops collapse once found."""
+    enclosing = {}
+    merged: dict[int, int] = {}
+    for header in reversed(headers):
+        pending = latches[header].copy()
+        while pending:
+            node = top = pending.pop()
+            while top in merged:
+                top = merged[top]
+            while node != top:
+                merged[node], node = top, merged[node]
+            if top != header:
+                enclosing[top] = merged[top] = header
+                pending += predecessors[top]
+    return enclosing

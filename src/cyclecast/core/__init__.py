@@ -1,0 +1,1 @@
+"""A CPU's model, and the folders that hold models."""

@@ -1,0 +1,138 @@
+"""Reading and writing model folders.
+
+A file's name holds its checksum and the card is swapped in last, so a kill at any moment leaves either the
+old model or the new one, and damage is always noticed.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from hashlib import sha256
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from cyclecast.core.card import FORMAT_VERSION, Card, Network, Words
+from cyclecast.errors import CyclecastError
+from cyclecast.files import write_together
+from cyclecast.inputs.reading import decoded
+
+CARD = "card.json"
+_CHECKSUM_DIGITS = 12
+
+
+class _Version(msgspec.Struct):
+    format: int
+
+
+@dataclass(frozen=True)
+class Model:
+    folder: Path
+    card: Card
+
+    def __hash__(self) -> int:
+        """The card names its files by checksum, so a model that was trained again is another one."""
+        return self._hash
+
+    @cached_property
+    def _hash(self) -> int:
+        return hash((self.folder, msgspec.json.encode(self.card)))
+
+    def damaged(self, cause: object) -> CyclecastError:
+        return _damaged(self.folder, cause)
+
+    def read(self, name: str) -> bytes:
+        try:
+            content = (self.folder / name).read_bytes()
+        except FileNotFoundError:
+            raise self.damaged(f"{name} is missing") from None
+        if f".{_checksum(content)}." not in name:
+            raise self.damaged(f"{name} does not match its checksum")
+        return content
+
+    def words(self, network: Network) -> Words:
+        try:
+            return msgspec.json.decode(self.read(network.vocabulary), type=Words)
+        except msgspec.DecodeError as error:
+            raise self.damaged(f"{network.vocabulary}: {error}") from None
+
+    def weights(self, network: Network) -> dict[str, Any]:
+        """The half-precision tensors, as NumPy arrays."""
+        from safetensors import SafetensorError
+        from safetensors.numpy import load
+
+        try:
+            return {
+                name: array for file in network.weight_files for name, array in load(self.read(file)).items()
+            }
+        except SafetensorError as error:
+            raise self.damaged(error) from None
+
+
+def _damaged(folder: Path, cause: object) -> CyclecastError:
+    return CyclecastError(f"the model in {folder} is damaged ({cause}); restore it or train it again")
+
+
+def _checksum(content: bytes) -> str:
+    return sha256(content).hexdigest()[:_CHECKSUM_DIGITS]
+
+
+def file_name(stem: str, suffix: str, content: bytes) -> str:
+    return f"{stem}.{_checksum(content)}.{suffix}"
+
+
+def open_model(folder: Path) -> Model:
+    """The card is read every time, so that a model that was trained again is never missed."""
+    try:
+        with open(f"{folder}/{CARD}", "rb", buffering=0) as file:  # noqa: PTH123 (a Path takes thrice as long)
+            return _parse_card(folder, file.read())
+    except (FileNotFoundError, NotADirectoryError):
+        raise CyclecastError(f"{folder} is not a model folder: it has no {CARD}") from None
+
+
+@lru_cache(maxsize=32)
+def _parse_card(folder: Path, content: bytes) -> Model:
+    try:
+        text = decoded(content)
+        version = msgspec.json.decode(text, type=_Version).format
+        if version != FORMAT_VERSION:
+            raise CyclecastError(f"the model in {folder} has format {version}; upgrade cyclecast to read it")
+        return Model(folder, msgspec.json.decode(text, type=Card))
+    except (msgspec.DecodeError, RecursionError) as error:
+        raise _damaged(folder, f"{CARD}: {error}") from None
+
+
+def existing_card(folder: Path, cpu: str, isa: str) -> Card | None:
+    """The card that saving for this CPU would add to. Another CPU's model is never written over."""
+    if folder.exists() and not folder.is_dir():
+        raise CyclecastError(f"{folder} is a file; a model is a folder")
+    if not (folder / CARD).exists():
+        return None
+    card = open_model(folder).card
+    if (card.cpu, card.isa) != (cpu, isa):
+        raise CyclecastError(f"{folder} holds a model of {card.cpu}, not {cpu}; choose another folder")
+    return card
+
+
+def save_files(folder: Path, files: dict[str, bytes], card_name: str, card: object, needed: set[str]) -> None:
+    """The files and then their card. Earlier versions of the files go, also those that a kill left."""
+    folder.mkdir(parents=True, exist_ok=True)
+    write_together(folder, files | {card_name: msgspec.json.format(msgspec.json.encode(card)) + b"\n"})
+    for stem in {name.partition(".")[0] for name in files}:
+        for path in folder.glob(f"{stem}.{'[0-9a-f]' * _CHECKSUM_DIGITS}.*"):
+            if path.name not in needed and f".{_checksum(path.read_bytes())}." in path.name:
+                path.unlink()
+
+
+def save_model(folder: Path, card: Card, files: dict[str, bytes]) -> Model:
+    """Put the card's networks in the folder, keeping any there for another quantity or definition."""
+    old = existing_card(folder, card.cpu, card.isa)
+    old_networks = old.networks if old else []
+    networks = [n for n in old_networks if not card.network(n.quantity, n.definition)] + card.networks
+    networks.sort(key=lambda network: (network.quantity, network.definition != "unrolled"))
+    card = msgspec.structs.replace(card, networks=networks)
+    needed = {name for network in networks for name in network.files}
+    save_files(folder, files, CARD, card, needed)
+    for name in {name for network in old_networks for name in network.files} - needed:
+        (folder / name).unlink(missing_ok=True)
+    return Model(folder, card)

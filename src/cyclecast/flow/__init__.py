@@ -1,1 +1,0 @@
-"""Functions, control-flow graphs and loops."""

@@ -1,0 +1,1 @@
+"""Timing code on this machine."""

@@ -1,0 +1,1 @@
+"""Labels of blocks inside running programs."""

@@ -1,0 +1,1 @@
+"""What trained networks read, and running them without PyTorch."""

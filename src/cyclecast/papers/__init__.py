@@ -1,0 +1,1 @@
+"""The two papers that cyclecast implements. Only the commands and the names of architectures lead here."""

@@ -1,0 +1,1 @@
+"""DeepPM and its Ithemal baseline: tokenizer, models and experiments."""

@@ -1,0 +1,1 @@
+"""ORXESTRA and its baselines: tokenizer, models, pre-training and experiments."""

@@ -1,1 +1,0 @@
-"""Model folders: their cards, their weights and how they are found."""
