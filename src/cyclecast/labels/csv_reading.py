@@ -35,11 +35,14 @@ class _Layout(NamedTuple):
     separator: str
 
 
-def read_csv(file: Any, name: str) -> Sheet:
-    """`file` is binary and can seek. With no header, hex and a number are `hex` and `cycles`."""
+def read_csv(file: Any, name: str, key: str = "hex") -> Sheet:
+    """`file` is binary and can seek. The header is the first line that names the column `key`.
+
+    With no header, hex and a number are `hex` and `cycles`.
+    """
     try:
         text = _text(file, name)
-        layout = _layout(text, name)
+        layout = _layout(text, name, key)
         _check_size(text, len(layout.titles), name)
         return _read_rows(text, layout, name)
     except UnicodeError:
@@ -72,18 +75,18 @@ def _text(file: Any, name: str) -> TextIO:
     return io.TextIOWrapper(file, encoding_of(head), newline="")
 
 
-def _layout(text: TextIO, name: str) -> _Layout:
+def _layout(text: TextIO, name: str, key: str) -> _Layout:
     csv.field_size_limit(MAX_LINE_CHARACTERS)
     first = ""
     for above, line in enumerate(islice(iter(partial(text.readline, _CHUNK), ""), _HEADER_SEARCH_LINES), 1):
         first = first if first.strip() else line
-        for separator in (
-            sorted(_SEPARATORS, key=line.count, reverse=True) if "hex" in line.casefold() else ()
-        ):
+        for separator in sorted(_SEPARATORS, key=line.count, reverse=True) if key in line.casefold() else ():
             titles = next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
-            if "hex" in map(column_key, titles):
+            if key in map(column_key, titles):
                 check_titles(name, titles)
                 return _Layout(above, titles, separator)
+    if key != "hex":
+        raise CyclecastError(f"{name} has no '{key}' column")
     if bhive := _BHIVE_ROW.fullmatch(first):
         return _Layout(0, ["hex", "cycles"], bhive[1])
     if "\0" in first:
