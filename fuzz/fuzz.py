@@ -24,7 +24,7 @@ PACKAGE = Path(cyclecast.__file__).parent
 SCRATCH = Path("fuzz-scratch")
 DEFAULTS = ["-timeout=10", "-rss_limit_mb=2048", "-max_len=20000"]
 ISAS = "x86-64", "aarch64", "thumb", "a32"
-FLOW = "flow/*.py", "isa/**/*.py"
+FLOW = "analysis/*.py", "isa/**/*.py"
 
 
 def saved(data, name="input"):
@@ -95,7 +95,7 @@ def stamped(data):
 def card(data):
     """In a copy of the bundled cortex-m0 model."""
     if not (SCRATCH / "card.json").exists():
-        shutil.copytree(PACKAGE / "targets/bundled/cortex-m0", SCRATCH, dirs_exist_ok=True)
+        shutil.copytree(PACKAGE / "core/bundled/cortex-m0", SCRATCH, dirs_exist_ok=True)
     cyclecast.predict(bytes.fromhex("08440139fcd1"), model=saved(data, "card.json").parent)
 
 
@@ -108,7 +108,7 @@ TARGETS = {
     "code": (code, FLOW),
     "table": (table, ["labels/*.py", "inputs/hex.py"]),
     "stamped": (stamped, ["measure/stamped*.py"]),
-    "card": (card, ["targets/*.py", "prediction/*.py"]),
+    "card": (card, ["core/*.py", "prediction/*.py"]),
     "predict": (predict, ["prediction/*.py"]),
 }
 

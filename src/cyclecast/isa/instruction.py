@@ -72,6 +72,22 @@ class Instruction(NamedTuple):
     has_several_results: bool = False  # each register that it writes gets a value of its own
 
 
+class Form(NamedTuple):
+    """What a core model needs to know of an instruction besides its record."""
+
+    name: str  # of its row in a CPU's table
+    domain: str  # the kind of unit that makes its result
+    is_vector: bool
+    is_512_bits: bool
+    is_indexed: bool
+    splits_if_indexed: bool  # some cores then give its memory access an issue slot of its own
+    fuses: bool  # with a conditional branch that follows it
+    is_conditional: bool
+    repeats: int  # 1 for a string instruction that goes step by step, and 2 for one that moves whole lines
+    varies: bool  # its time depends on the values of its operands
+    is_mistimed: bool  # a timing of it in a harness says more about the harness than about the core
+
+
 def lacking_extensions(record: Instruction, extensions: Container[str] | None) -> str:
     """Those that it needs and a CPU does not have, in words; empty if it can run. None stands for all."""
     return " and ".join(
