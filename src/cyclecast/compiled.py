@@ -43,10 +43,7 @@ class Scan:
 
     def compiled(self, *arguments: Any) -> Any:
         if self._compiled is None:
-            import numba
+            from cyclecast.scan_cache import cached_jit
 
-            try:
-                self._compiled = numba.njit(cache=True, nogil=True)(self.function)
-            except RuntimeError:  # no folder to cache in, as in a read-only container
-                self._compiled = numba.njit(nogil=True)(self.function)
+            self._compiled = cached_jit(self.function)
         return self._compiled(*arguments)

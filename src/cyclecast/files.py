@@ -1,13 +1,53 @@
-"""Writing files so that a kill or a full disk never leaves half of one."""
+"""Writing files so that a kill or a full disk never leaves half of one, and no input is lost."""
 
 import os
 import stat
 import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from contextvars import ContextVar
 from pathlib import Path
 
+from cyclecast.errors import CyclecastError
+
 _SCRATCH = ".cyclecast-{}.tmp"
+_inputs: ContextVar[set[tuple[int, int]]] = ContextVar("inputs")  # by device and inode
+
+
+@contextmanager
+def protecting_inputs() -> Iterator[None]:
+    """For the length of a command: no file that is given to `protect` can be replaced."""
+    outer = _inputs.set(set())
+    try:
+        yield
+    finally:
+        _inputs.reset(outer)
+
+
+def protect(*files: Path | int) -> None:
+    """Say that these paths or descriptors are inputs, if there are such files."""
+    for file in files:
+        with suppress(OSError, ValueError):
+            found = os.stat(file)  # noqa: PTH116
+            _inputs.get(set()).add((found.st_dev, found.st_ino))
+
+
+def check_writable(path: Path) -> None:
+    """Refuse an input, a read-only file and a name that cannot be a file's. Ask before long work."""
+    if path.is_dir():
+        raise CyclecastError(f"{path} is a folder; give -o the name of a file")
+    if path.is_file():
+        found = path.stat()
+        if (found.st_dev, found.st_ino) in _inputs.get(set()):
+            raise CyclecastError(f"{path} is also the input; choose another name for -o")
+        if not found.st_mode & 0o222 or not os.access(path, os.W_OK):  # root has access to all
+            raise CyclecastError(f"{path} is read-only; make it writable, or choose another name for -o")
+    elif path.exists():
+        return
+    if not (folder := Path(os.path.realpath(path)).parent).is_dir():
+        raise CyclecastError(f"there is no folder {folder} to write {path.name} in")
+    if not os.access(folder, os.W_OK):
+        raise CyclecastError(f"{path} cannot be written, since its folder is read-only")
 
 
 @contextmanager
@@ -17,6 +57,7 @@ def replacing(path: Path, like: Path | None = None) -> Iterator[Path]:
     It gets the mode of the file that it replaces, or failing that of `like`.
     """
     with failures_named(path):
+        check_writable(path)
         if path.exists() and not path.is_file():
             yield path  # a pipe or a device such as /dev/stdout cannot be swapped
             return
@@ -34,6 +75,8 @@ def replacing(path: Path, like: Path | None = None) -> Iterator[Path]:
 
 def write_together(folder: Path, files: dict[str, bytes]) -> None:
     """The last file names the others, so it is swapped in last. If a write fails, no new file stays."""
+    for name in files:
+        check_writable(folder / name)
     added = [folder / name for name in files if not (folder / name).exists()]
     try:
         for name, content in files.items():

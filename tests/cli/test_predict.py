@@ -21,7 +21,7 @@ def program():
 
 
 def on_host(monkeypatch, name):
-    for module in ("prediction.api", "targets.lookup", "cli.cpus"):
+    for module in ("prediction.api", "core.lookup", "cli.cpus"):
         monkeypatch.setattr(f"cyclecast.{module}.host_cpu", lambda: HostCpu(name, "x86-64"))
 
 
@@ -160,7 +160,7 @@ def test_undecoded_bytes_are_reported(command, tmp_path):
         (("--hex", "90", "--loop-bound", "0"), "from 1 up"),
         (("--hex", "90", "--loop-bound", "0x40=2"), "no loop has its header at 0x40"),
         (("--hex", "90", "--model", "nowhere"), "not a model folder"),
-        (("--hex", "90", "-o", "nowhere/out.txt"), "nowhere/out.txt: No such file"),
+        (("--hex", "90", "-o", "nowhere/out.txt"), "there is no folder"),
         (("nowhere",), "nowhere: No such file"),
         ((".",), "Is a directory"),
         ((__file__,), "test_predict.py, line "),

@@ -89,14 +89,16 @@ def test_cores_are_told_apart_by_probing():
 
 
 def test_source_lines_and_names_stay_text(command, library):
-    text = command("explain", library, "--cpu", "znver5")
+    assert "16777619u" not in command("explain", library, "--cpu", "znver5")
+    text = command("explain", library, "--cpu", "znver5", "--source-root", library.parent)
     assert f"in {printable(MARKUP)}: " in text
     assert f".c:4  h = (h ^ *c) * 16777619u; /* {printable(MARKUP)} */" in text
     assert text.replace("\n", "").isprintable()
     assert "without calls to external" in text
 
 
-def test_json_holds_the_prediction_and_the_accounts(command, library, tmp_path):
+def test_json_holds_the_prediction_and_the_accounts(command, library, tmp_path, monkeypatch):
+    monkeypatch.chdir(library.parent)
     command("explain", library, "--cpu", "znver5", "--function", "scale", "--json", "-o", tmp_path / "out")
     result = json.loads((tmp_path / "out").read_text())
     (found,) = result["explained"]

@@ -8,10 +8,11 @@ from pathlib import Path
 
 import pytest
 
-from cyclecast.inputs import debug_files, dwarf
-from cyclecast.inputs.dwarf import SourceLine, source_lines, source_texts
+from cyclecast.inputs import debug_files, dwarf, quoting
+from cyclecast.inputs.dwarf import SourceLine, source_lines
 from cyclecast.inputs.elf import load_elf
 from cyclecast.inputs.elf_tables import ElfFile
+from cyclecast.inputs.quoting import source_texts
 
 SOURCES = {
     "inc/twice.h": "static inline int twice(int x) {\n\treturn x * x + 7;\n}\n",
@@ -135,19 +136,41 @@ def test_only_source_code_is_read(tmp_path):
     (tmp_path / "loop.c").symlink_to(tmp_path / "loop.c")
     os.mkfifo(tmp_path / "pipe.c")
     with (tmp_path / "huge.c").open("wb") as file:
-        file.truncate(dwarf.MAX_SOURCE_BYTES + 1)
+        file.truncate(quoting.MAX_SOURCE_BYTES + 1)
     names = [*(path.name for path in tmp_path.iterdir()), "missing.c", "nul\0.c"]
     texts = source_texts(
-        [None, *(SourceLine(f"{tmp_path}/{name}", n) for name in names for n in (0, 2, 3, 4))]
+        [None, *(SourceLine(f"{tmp_path}/{name}", n) for name in names for n in (0, 2, 3, 4))],
+        roots=[tmp_path],
     )
     assert texts == {(f"{tmp_path}/a.c", 2): "    two\f2", (f"{tmp_path}/a.c", 3): "x" * 200}
+
+
+def test_only_the_working_folder_system_headers_and_named_roots_are_quoted(tmp_path, monkeypatch, capsys):
+    for name in ("work/a.c", "work-secrets/b.c"):
+        (tmp_path / name).parent.mkdir()
+        (tmp_path / name).write_text("text")
+    (tmp_path / "work/link.c").symlink_to(tmp_path / "work-secrets/b.c")
+    names = (
+        "work/a.c",
+        "work/link.c",
+        "work-secrets/b.c",
+        "work/../work-secrets/b.c",
+        "/usr/include/stdio.h",
+    )
+    lines = [SourceLine(str(tmp_path / name), 1) for name in names]
+    monkeypatch.chdir(tmp_path / "work")
+    assert set(source_texts(lines)) == {lines[0], lines[-1]}
+    assert "--source-root DIR" in capsys.readouterr().err
+    assert set(source_texts(lines, roots=["../work-secrets"])) == set(lines)
+    monkeypatch.chdir("/")
+    assert set(source_texts(lines)) == {lines[-1]}
 
 
 def test_source_that_changed_after_the_build_is_not_quoted(build, tmp_path, capsys):
     path = build("gcc", "-g", "a.c", "b.c", "-o", "out")
     lines = source_lines(path, code_addresses(path))
     os.utime(tmp_path / "a.c", (0, path.stat().st_mtime + 1))
-    assert {Path(line.file).name for line in source_texts(lines, path)} == {"b.c"}
+    assert {Path(line.file).name for line in source_texts(lines, path, [tmp_path])} == {"b.c"}
     assert "is older than a.c" in capsys.readouterr().err
 
 

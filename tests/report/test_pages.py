@@ -34,6 +34,11 @@ def library(tmp_path_factory):
     return hostile_object(tmp_path_factory.mktemp("library"))
 
 
+@pytest.fixture(autouse=True)
+def above_the_sources(tmp_path_factory, monkeypatch):
+    monkeypatch.chdir(tmp_path_factory.getbasetemp())
+
+
 @pytest.fixture
 def visit(browser, tmp_path):
     """Opens a page, which must log no error, open no dialog, load nothing and obey no markup."""

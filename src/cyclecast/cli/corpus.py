@@ -3,10 +3,10 @@
 import argparse
 from pathlib import Path
 
-from cyclecast.cli.labelling import check_writable
-from cyclecast.cli.options import refuse_overwriting, whole_number
+from cyclecast.cli.options import whole_number
 from cyclecast.corpus.collecting import Wanted, collect_corpus
 from cyclecast.errors import CyclecastError
+from cyclecast.files import check_writable
 from cyclecast.isa import canonical_isa
 from cyclecast.labels.kinds import DEFINITIONS
 from cyclecast.labels.table import write_table
@@ -47,7 +47,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> None:
     if not 0 <= arguments.generated <= 0.9:
         raise CyclecastError("--generated is a share from 0 to 0.9")
-    refuse_overwriting(arguments.output, arguments.paths)
     check_writable(arguments.output)
     wanted = Wanted(
         blocks=arguments.blocks,

@@ -6,7 +6,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TextIO
 
-from cyclecast.cli.options import add_output_option, refuse_overwriting, text_output, whole_number
+from cyclecast.cli.options import add_quoting_option, whole_number
+from cyclecast.cli.output import add_output_option, prepare_output, text_output, write_rows
 from cyclecast.cli.source_options import add_model_options, request_from, source_from
 from cyclecast.comparison.api import compare
 from cyclecast.comparison.result import Comparison
@@ -47,13 +48,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     view.add_argument("--markdown", action="store_true", help="give it as a comment for a pull request")
     view.add_argument("--html", action="store_true", help="give it as one self-contained page")
     add_output_option(parser)
+    add_quoting_option(parser)
 
 
 def run(arguments: argparse.Namespace) -> int:
     paths = [path for path in (arguments.old, arguments.new) if path]
     if paths.count(Path("-")) > 1:
         raise CyclecastError("only one of the two builds can come from standard input")
-    refuse_overwriting(arguments.output, paths)
+    prepare_output(arguments)
     old, *new = (source_from(argparse.Namespace(file=path, hex=None)) for path in paths)
     gate = arguments.fail_above, arguments.strict
     comparison = compare(old, new[0] if new else None, arguments.cpu or [], request_from(arguments), *gate)
@@ -64,27 +66,25 @@ def run(arguments: argparse.Namespace) -> int:
 
 def write_comparison(comparison: Comparison, arguments: argparse.Namespace) -> None:
     """In the view that the arguments choose, to the place that they name."""
-    with text_output(arguments.output) as file:
-        is_for_reading = _write(comparison, arguments, file)
-    if arguments.output or not is_for_reading:  # so that a build's log says how the gate went
-        for line in conclusion(comparison):
+    if arguments.csv:
+        write_rows(views.table(comparison), arguments.output)
+    else:
+        with text_output(arguments.output) as file:
+            _write(comparison, arguments, file)
+    if arguments.output or arguments.json or arguments.csv or arguments.html:
+        for line in conclusion(comparison):  # so that a build's log says how the gate went
             note(line)
 
 
-def _write(comparison: Comparison, arguments: argparse.Namespace, file: TextIO) -> bool:
+def _write(comparison: Comparison, arguments: argparse.Namespace, file: TextIO) -> None:
     top = arguments.top or sys.maxsize
     if arguments.json:
         write_json(comparison, file)
-    elif arguments.csv:
-        from cyclecast.labels.table import write_csv
-
-        write_csv(views.table(comparison), file)
-    elif getattr(arguments, "html", False):
+    elif arguments.html:
         from cyclecast.report.pages import comparison_page
 
-        file.write(comparison_page(comparison))
+        file.write(comparison_page(comparison, arguments.source_root))
+    elif getattr(arguments, "markdown", False):
+        file.write(markdown(comparison, top))
     else:
-        is_markdown = getattr(arguments, "markdown", False)
-        file.write(markdown(comparison, top) if is_markdown else views.summary(comparison, top, file))
-        return True
-    return False
+        file.write(views.summary(comparison, top, file))

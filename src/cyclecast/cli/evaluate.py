@@ -6,13 +6,13 @@ from pathlib import Path
 import numpy as np
 
 from cyclecast.cli.label_options import add_label_options, labels_from
-from cyclecast.cli.options import refuse_overwriting, text_output
+from cyclecast.cli.output import add_output_option, prepare_output, text_output, write_rows
 from cyclecast.core.folder import Model
 from cyclecast.core.lookup import find_model
 from cyclecast.errors import CyclecastError
 from cyclecast.labels.labelled import Labelled
 from cyclecast.labels.pairs import judged_pairs
-from cyclecast.labels.table import read_table, read_tables, write_csv
+from cyclecast.labels.table import read_table, read_tables
 from cyclecast.labels.traces import Traces
 from cyclecast.report.evaluation import evaluation_record, evaluation_table, evaluation_text, json_text
 from cyclecast.text import listed
@@ -36,7 +36,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     formats.add_argument("--json", action="store_true", help="every figure, with the error at each length")
     formats.add_argument("--csv", action="store_true", help="the same, one row for each model")
     formats.add_argument("--html", action="store_true", help="one self-contained page, with plots")
-    parser.add_argument("-o", "--output", metavar="FILE", type=Path, help="default: standard output")
+    add_output_option(parser)
 
 
 def _rows_of(labelled: Labelled, split: str) -> Labelled:
@@ -59,7 +59,7 @@ def _models(arguments: argparse.Namespace, isa: str) -> dict[str, Model]:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    refuse_overwriting(arguments.output, [*arguments.tables, *filter(None, [arguments.counts])])
+    prepare_output(arguments)
     table = read_tables(arguments.tables)
     labels = labels_from(arguments, table=table)
     labelled = judged_pairs(labels) if isinstance(labels, Traces) else labels
@@ -80,10 +80,11 @@ def run(arguments: argparse.Namespace) -> None:
         evaluation.add_model(name, model)
     for name in arguments.column:
         evaluation.add_column(name, table)
+    if arguments.csv:
+        write_rows(evaluation_table(evaluation), arguments.output)
+        return
     with text_output(arguments.output) as file:
-        if arguments.csv:
-            write_csv(evaluation_table(evaluation), file)
-        elif arguments.html:
+        if arguments.html:
             from cyclecast.report.evaluation_page import evaluation_page
 
             file.write(evaluation_page(evaluation))

@@ -2,7 +2,8 @@
 
 import argparse
 
-from cyclecast.cli.options import add_output_option, refuse_overwriting, text_output, whole_number
+from cyclecast.cli.options import add_quoting_option, whole_number
+from cyclecast.cli.output import add_output_option, prepare_output, text_output, write_rows
 from cyclecast.cli.source_options import add_model_options, add_source_options, request_from, source_from
 from cyclecast.explanation.api import DEFAULT_TOP, explanation
 from cyclecast.prediction.api import file_of
@@ -22,20 +23,28 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     view = parser.add_mutually_exclusive_group()
     view.add_argument("--json", action="store_true", help="give the prediction and its explanation as JSON")
+    view.add_argument("--csv", action="store_true", help="give a row for each explained instruction")
     view.add_argument("--html", action="store_true", help="give one self-contained page")
     add_output_option(parser)
+    add_quoting_option(parser)
 
 
 def run(arguments: argparse.Namespace) -> None:
     source, request = source_from(arguments), request_from(arguments)
-    refuse_overwriting(arguments.output, [arguments.file] if arguments.file else [])
-    result, code, model = explanation(source, request, 0 if arguments.html else arguments.top or None)
+    prepare_output(arguments)
+    top, roots = 0 if arguments.html else arguments.top or None, arguments.source_root
+    result, code, model = explanation(source, request, top, roots)
+    if arguments.csv:
+        from cyclecast.report.tabular import explanation_table
+
+        write_rows(explanation_table(result), arguments.output)
+        return
     with text_output(arguments.output) as file:
         if arguments.json:
             write_json(result, file)
         elif arguments.html:
             from cyclecast.report.pages import prediction_page
 
-            file.write(prediction_page(result, code, model, file_of(source, request)))
+            file.write(prediction_page(result, code, model, file_of(source, request), roots))
         else:
             file.write(explanation_text(result, file))

@@ -8,9 +8,11 @@ import sys
 from collections.abc import Container, Sequence
 from contextlib import suppress
 from importlib import import_module
+from pathlib import Path
 from typing import NoReturn
 
 from cyclecast.errors import CyclecastError
+from cyclecast.files import protect, protecting_inputs
 from cyclecast.memory import collector_paused
 from cyclecast.text import printable
 
@@ -33,6 +35,7 @@ COMMANDS = {
     "completion": "print a script that completes commands, options, CPUs and files in a shell",
 }
 TRAINING_PACKAGES = {"torch", "onnx"}
+_STANDARD_INPUT = 0
 _WITHOUT_SCIPY = {"predict", "explain", "diff", "profile"}
 
 
@@ -71,6 +74,15 @@ def _parse(argv: Sequence[str]) -> argparse.Namespace:
     return arguments
 
 
+def _named_inputs(arguments: argparse.Namespace) -> list[Path]:
+    values = [
+        value if isinstance(value, list) else [value]
+        for name, value in vars(arguments).items()
+        if name != "output"
+    ]
+    return [path for value in values for path in value if isinstance(path, Path)]
+
+
 def _refuse(message: str) -> int:
     with suppress(OSError):
         print(f"cyclecast: {printable(message)}", file=sys.stderr)
@@ -81,7 +93,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     status = 0
     try:
         arguments = _parse(sys.argv[1:] if argv is None else argv)
-        status = arguments.run(arguments)
+        with protecting_inputs():
+            protect(_STANDARD_INPUT, *_named_inputs(arguments))
+            status = arguments.run(arguments)
         sys.stdout.flush()
     except CyclecastError as error:
         return _refuse(str(error))

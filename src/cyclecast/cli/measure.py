@@ -5,9 +5,10 @@ import re
 from pathlib import Path
 
 from cyclecast.cli.board_options import add_board_options, board_settings
-from cyclecast.cli.labelling import add_table_options, check_writable, note_outcomes
+from cyclecast.cli.labelling import add_table_options, note_outcomes
 from cyclecast.cli.options import given, refuse_without
 from cyclecast.errors import CyclecastError
+from cyclecast.files import check_writable
 from cyclecast.labels.table import read_table, read_tables, write_table
 from cyclecast.measure.campaign import Settings, measure_table
 from cyclecast.measure.host.energy import EnergySettings
@@ -54,7 +55,7 @@ def _shard(text: str) -> tuple[int, int]:
 
 def run(arguments: argparse.Namespace) -> None:
     settings, output = _settings(arguments), arguments.output
-    _check_output(output, arguments, settings)
+    check_writable(output)
     table = read_tables(arguments.tables)
     if arguments.energy_from:
         labelled = import_energy(table, read_table(arguments.energy_from))
@@ -87,13 +88,3 @@ def _settings(arguments: argparse.Namespace) -> Settings:
             "--energy-from runs nothing, so it takes no --definition, --passes, --jobs, --shard or --board"
         )
     return settings
-
-
-def _check_output(output: Path, arguments: argparse.Namespace, settings: Settings) -> None:
-    check_writable(output)
-    if not output.exists():
-        return
-    if settings.shard[1] > 1 and any(map(output.samefile, arguments.tables)):
-        raise CyclecastError(f"one shard would replace the whole of {output}; give -o another name")
-    if arguments.energy_from and output.samefile(arguments.energy_from):
-        raise CyclecastError(f"the labels would replace the readings in {output}; give -o another name")

@@ -2,14 +2,10 @@
 
 import argparse
 import math
-import sys
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, TextIO
+from typing import Any
 
 from cyclecast.errors import CyclecastError
-from cyclecast.files import replacing
 
 
 def positive_number(text: str) -> float:
@@ -27,10 +23,14 @@ def whole_number(text: str) -> int:
     return int(text)
 
 
-def add_output_option(parser: argparse.ArgumentParser) -> None:
-    """-o, for `text_output`."""
+def add_quoting_option(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "-o", "--output", metavar="FILE", type=Path, help="write here, not to standard output"
+        "--source-root",
+        metavar="DIR",
+        type=Path,
+        action="append",
+        default=[],
+        help="quote source files under this folder too, not only those under the working one",
     )
 
 
@@ -46,18 +46,3 @@ def given(arguments: argparse.Namespace, **options: str) -> dict[str, Any]:
     """Each field's value, for the fields whose option was given."""
     values = {field: getattr(arguments, option, None) for field, option in options.items()}
     return {field: value for field, value in values.items() if value is not None}
-
-
-def refuse_overwriting(output: Path | None, inputs: Sequence[Path]) -> None:
-    if output and output.is_file() and any(path.exists() and output.samefile(path) for path in inputs):
-        raise CyclecastError(f"{output} is also the input; choose another name for -o")
-
-
-@contextmanager
-def text_output(path: Path | None) -> Iterator[TextIO]:
-    """The file that -o names, or standard output."""
-    if path is None:
-        yield sys.stdout
-    else:
-        with replacing(path) as scratch, scratch.open("w", encoding="utf-8", newline="") as file:
-            yield file

@@ -6,14 +6,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, TextIO
 
 from cyclecast.analysis.program import Program
-from cyclecast.cli.options import (
-    add_output_option,
-    given,
-    positive_number,
-    refuse_overwriting,
-    text_output,
-    whole_number,
-)
+from cyclecast.cli.options import add_quoting_option, given, positive_number, whole_number
+from cyclecast.cli.output import add_output_option, prepare_output, text_output, write_rows
 from cyclecast.cli.source_options import add_model_options, add_source_options, request_from, source_from
 from cyclecast.errors import CyclecastError
 from cyclecast.labels.kinds import DEFINITIONS
@@ -66,12 +60,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     view.add_argument("--csv", action="store_true", help="give it as CSV; a table gets its own rows back")
     view.add_argument("--html", action="store_true", help="give it as one self-contained page")
     add_output_option(parser)
+    add_quoting_option(parser)
 
 
 @collector_paused()
 def run(arguments: argparse.Namespace) -> None:
     source, cpus = source_from(arguments), separate_names(arguments.cpu or [])
-    refuse_overwriting(arguments.output, [path for path in (arguments.file, arguments.weights) if path])
+    prepare_output(arguments)
     request = replace(
         request_from(arguments),
         cpu=cpus[0] if len(cpus) == 1 else None,
@@ -90,28 +85,28 @@ def run(arguments: argparse.Namespace) -> None:
         return
     code, model = load(source, request)
     result = predict_loaded(code, model, request)
+    if arguments.csv:
+        from cyclecast.report.tabular import program_table, rows_with_predictions
+
+        rows = program_table(result) if isinstance(code, Program) else rows_with_predictions(code, result)
+        write_rows(rows, arguments.output)
+        for line in (headline(result), *gaps(result)):  # a table has no place for these
+            note(line)
+        return
     with text_output(arguments.output) as file:
         if arguments.html:
             from cyclecast.report.pages import prediction_page
 
-            file.write(prediction_page(result, code, model, file_of(source, request)))
+            file.write(prediction_page(result, code, model, file_of(source, request), arguments.source_root))
         else:
             _write(result, code, arguments, file)
 
 
 def _write(result: Prediction, code: "Program | Table", arguments: argparse.Namespace, file: TextIO) -> None:
-    table = None if isinstance(code, Program) else code
     top = arguments.top or len(result.blocks)
     if arguments.json:
         write_json(result, file)
-    elif arguments.csv:
-        from cyclecast.labels.table import write_csv
-        from cyclecast.report.tabular import program_table, rows_with_predictions
-
-        write_csv(program_table(result) if table is None else rows_with_predictions(table, result), file)
-        for line in (headline(result), *gaps(result)):  # CSV has no place for these
-            note(line)
-    elif table is not None:
+    elif not isinstance(code, Program):
         file.write(terminal.rows(result, top))
     elif arguments.function is not None or arguments.hex or isinstance(code, Selection):
         file.write(annotated_listing(result))

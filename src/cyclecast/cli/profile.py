@@ -4,8 +4,10 @@ import argparse
 import sys
 from pathlib import Path
 
-from cyclecast.cli.options import positive_number, refuse_overwriting, text_output, whole_number
+from cyclecast.cli.options import add_quoting_option, positive_number, whole_number
+from cyclecast.cli.output import add_output_option, prepare_output, text_output, write_rows
 from cyclecast.errors import CyclecastError
+from cyclecast.files import protect
 from cyclecast.profiling.api import profile
 from cyclecast.progress import note
 from cyclecast.report import profile as views
@@ -31,28 +33,29 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     view.add_argument("--json", action="store_true", help="give the whole result as JSON")
     view.add_argument("--csv", action="store_true", help="give it as CSV")
     view.add_argument("--html", action="store_true", help="give it as one self-contained page")
-    add("-o", "--output", metavar="FILE", type=Path, help="write here, apart from the program's own output")
+    add_output_option(parser)
+    add_quoting_option(parser)
 
 
 def run(arguments: argparse.Namespace) -> None:
     command = arguments.command[arguments.command[:1] == ["--"] :]
     if not command:
         raise CyclecastError("name a program to run: cyclecast profile -- PROGRAM ARGS")
-    refuse_overwriting(arguments.output, [Path(word) for word in command if len(word) < 256])
-    with text_output(arguments.output) as file:  # opened first, so that a bad name does not waste the run
-        options = {name: getattr(arguments, name) for name in ("model", "sysroot", "ghz", "watts")}
-        result = profile(command, arguments.cpu, **options)
+    protect(*map(Path, command))
+    prepare_output(arguments)
+    options = {name: getattr(arguments, name) for name in ("model", "sysroot", "ghz", "watts")}
+    result = profile(command, arguments.cpu, **options)
+    if arguments.csv:
+        write_rows(views.table(result), arguments.output)
+        for line in (views.headline(result), *views.gaps(result)):  # a table has no place for these
+            note(line)
+        return
+    with text_output(arguments.output) as file:
         if arguments.json:
             write_json(result, file)
         elif arguments.html:
             from cyclecast.report.pages import profile_page
 
-            file.write(profile_page(result))
-        elif arguments.csv:
-            from cyclecast.labels.table import write_csv
-
-            write_csv(views.table(result), file)
-            for line in (views.headline(result), *views.gaps(result)):  # CSV has no place for these
-                note(line)
+            file.write(profile_page(result, arguments.source_root))
         else:  # as with `time`, standard output stays the program's
             (file if arguments.output else sys.stderr).write(views.summary(result, arguments.top))

@@ -7,7 +7,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from cyclecast.cli.label_options import add_label_options, labels_from
-from cyclecast.cli.options import positive_number, text_output, whole_number
+from cyclecast.cli.options import positive_number, whole_number
+from cyclecast.cli.output import text_output
 from cyclecast.errors import CyclecastError
 from cyclecast.labels.labelled import Labelled, read_labels
 from cyclecast.labels.table import Table, read_table

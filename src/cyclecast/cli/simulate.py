@@ -3,9 +3,10 @@
 import argparse
 from pathlib import Path
 
-from cyclecast.cli.labelling import add_table_options, check_writable, note_outcomes
-from cyclecast.cli.options import refuse_overwriting, whole_number
+from cyclecast.cli.labelling import add_table_options, note_outcomes
+from cyclecast.cli.options import whole_number
 from cyclecast.errors import CyclecastError
+from cyclecast.files import check_writable
 from cyclecast.labels.kinds import DEFINITIONS, QUANTITIES
 from cyclecast.labels.table import read_tables, write_table
 from cyclecast.measure.simulation.energy import CAUTION, SUPPLIED, EnergyCosts, read_energy_costs
@@ -37,7 +38,6 @@ def _energy_costs(arguments: argparse.Namespace) -> EnergyCosts | None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    refuse_overwriting(arguments.output, [*arguments.tables, *filter(None, [arguments.energy_costs])])
     check_writable(arguments.output)
     simulator = Simulator(arguments.cpu, arguments.wait_states, _energy_costs(arguments))
     table = simulator.table(read_tables(arguments.tables), arguments.definition)

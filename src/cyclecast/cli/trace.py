@@ -6,9 +6,9 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
-from cyclecast.cli.labelling import check_writable
-from cyclecast.cli.options import positive_number, refuse_overwriting, refuse_without, whole_number
+from cyclecast.cli.options import positive_number, refuse_without, whole_number
 from cyclecast.errors import CyclecastError
+from cyclecast.files import check_writable, protect
 from cyclecast.labels.table import write_table
 from cyclecast.labels.traces import Traces, trace_table
 from cyclecast.measure.simulation.simulate import Simulator
@@ -65,7 +65,7 @@ def run(arguments: argparse.Namespace) -> None:
         for path in arguments.programs
         for found in (sorted(path.iterdir()) if path.is_dir() else [path])
     ]
-    refuse_overwriting(arguments.output, [*paths, *filter(None, [arguments.stamped])])
+    protect(*paths)
     check_writable(arguments.output)
     try:
         words = shlex.split(arguments.args)

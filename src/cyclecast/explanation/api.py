@@ -13,7 +13,8 @@ from cyclecast.errors import CyclecastError
 from cyclecast.explanation.accounts import explain_blocks, explain_other_loops, explain_plain_loops
 from cyclecast.explanation.core import Core, why_unexplainable
 from cyclecast.explanation.result import Account, Explanation, Share
-from cyclecast.inputs.dwarf import source_lines, source_texts
+from cyclecast.inputs.dwarf import source_lines
+from cyclecast.inputs.quoting import Roots, source_texts
 from cyclecast.memory import collector_paused
 from cyclecast.prediction.api import Folder, Request, file_of, load, predict_loaded
 from cyclecast.prediction.result import BlockCost, LoopCost, Prediction
@@ -37,17 +38,21 @@ def explain(
     base: int | None = None,
     markers: bool = True,
     top: int | None = DEFAULT_TOP,
+    source_roots: Roots = (),
 ) -> Explanation:
     """What `predict` gives, with an account of the `top` costliest loops, or blocks where there is no loop.
 
-    `top=None` explains them all. The other arguments are those of `predict`.
+    `top=None` explains them all. Source is quoted from under the working folder and `source_roots`.
+    The other arguments are those of `predict`.
     """
-    return explanation(source, Request(cpu, model, function, isa, base, markers=markers), top)[0]
+    return explanation(source, Request(cpu, model, function, isa, base, markers=markers), top, source_roots)[
+        0
+    ]
 
 
 @collector_paused()
 def explanation(
-    source: Source, request: Request, top: int | None
+    source: Source, request: Request, top: int | None, roots: Roots = ()
 ) -> "tuple[Explanation, Program | Table, Model]":
     code, model = load(source, request)
     if reason := why_unexplainable(model):
@@ -56,7 +61,7 @@ def explanation(
     ranked = subjects(result)
     accounts = explain_subjects(ranked[:top], result, code, model)
     if path := file_of(source, request):
-        _add_sources(path, [share for account in accounts for share in account.instructions])
+        _add_sources(path, [share for account in accounts for share in account.instructions], roots)
     fields = msgspec.structs.asdict(result)
     return Explanation(**fields, explained=accounts, omitted=len(ranked) - len(accounts)), code, model
 
@@ -109,9 +114,9 @@ def explain_subjects(
     return [by_cost[id(subject[1] if isinstance(subject, tuple) else subject)] for subject in chosen]
 
 
-def _add_sources(path: Path, shares: list[Share]) -> None:
+def _add_sources(path: Path, shares: list[Share], roots: Roots) -> None:
     lines = source_lines(path, [share.address for share in shares])
-    texts = source_texts(lines, path)
+    texts = source_texts(lines, path, roots)
     for share, line in zip(shares, lines, strict=True):
         if line:
             share.file, share.line, share.source = line.file, line.line, texts.get(line)

@@ -1,8 +1,8 @@
-"""The source line of each address, from DWARF, and the text of such lines."""
+"""The source line of each address, from DWARF."""
 
 import posixpath
 from bisect import bisect_left
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from io import BytesIO
 from itertools import pairwise
 from pathlib import Path
@@ -11,15 +11,6 @@ from typing import Any, NamedTuple
 from cyclecast.inputs.debug_files import SECTIONS, debug_file, debug_sections
 from cyclecast.inputs.elf_tables import ET_DYN, ET_EXEC, ElfFile
 from cyclecast.progress import note
-from cyclecast.text import listed
-
-# Debug information may name any file, and reports get shared: only what looks like source code is read.
-SOURCE_SUFFIXES = frozenset(
-    ".c .h .i .cc .cp .cpp .cxx .c++ .hh .hpp .hxx .h++ .tcc .ipp .inl .cu .cuh .m .mm .s .asm "  # noqa: SIM905
-    ".rs .go .zig .d .swift .ispc .f .for .f77 .f90 .f95 .f03 .f08 .adb .ads .pas .nim .pyx .y .l".split()
-)
-MAX_SOURCE_BYTES = 16 << 20
-MAX_LINE_CHARACTERS = 200
 
 _UNREAD = ("frame", "loc", "loclists", "pubnames", "pubtypes", "sup", "types")
 
@@ -51,43 +42,6 @@ def source_lines(path: Path, addresses: Sequence[int]) -> list[SourceLine | None
     if is_damaged:
         note(f"{path}: cannot read all of its debug information, so source lines are missing")
     return [found.get(address) for address in addresses]
-
-
-def source_texts(lines: Iterable[SourceLine | None], binary: Path | None = None) -> dict[SourceLine, str]:
-    """The text of those lines whose file is here and is source code. It may hold any character.
-
-    A file that has changed since `binary` was made is left out, as its lines may have moved.
-    """
-    by_file: dict[str, set[int]] = {}
-    for line in filter(None, lines):
-        by_file.setdefault(line.file, set()).add(line.line)
-    texts, newer = {}, []
-    for file, numbers in by_file.items():
-        rows = _source_rows(file)
-        if rows and binary and Path(file).stat().st_mtime > binary.stat().st_mtime:
-            newer.append(posixpath.basename(file))
-            continue
-        for number in numbers:
-            if 0 < number <= len(rows):
-                text = rows[number - 1].decode(errors="replace")[:MAX_LINE_CHARACTERS]
-                texts[SourceLine(file, number)] = text.expandtabs(4).rstrip()
-    if newer:
-        note(f"{binary} is older than {listed(newer)}, so only line numbers are shown")
-    return texts
-
-
-def _source_rows(file: str) -> list[bytes]:
-    try:
-        path = Path(file).resolve()  # a link named x.c may lead anywhere
-        if (
-            path.suffix.lower() in SOURCE_SUFFIXES
-            and path.is_file()
-            and path.stat().st_size <= MAX_SOURCE_BYTES
-        ):
-            return path.read_bytes().splitlines()
-    except (OSError, RuntimeError, ValueError):  # unreadable, a loop of links, or no valid name
-        pass
-    return []
 
 
 def _dwarf(elf: ElfFile) -> Any:

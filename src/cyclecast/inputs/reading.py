@@ -6,6 +6,7 @@ import os
 from typing import BinaryIO
 
 from cyclecast.errors import CyclecastError
+from cyclecast.files import protect
 from cyclecast.inputs.formats import MAX_BINARY_BYTES
 
 HEAD_BYTES = 64  # enough for `is_binary`
@@ -15,6 +16,7 @@ _CHUNK_BYTES = 1 << 20
 
 def read_binary(file: BinaryIO, name: str) -> bytes:
     """A file past the limit is refused before it is read."""
+    protect(file.fileno())
     size = os.fstat(file.fileno()).st_size
     check_size(size, name)
     if size:

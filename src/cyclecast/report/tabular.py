@@ -1,11 +1,14 @@
-"""A prediction as a table, for --csv."""
+"""A prediction or an explanation as a table, for --csv."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from cyclecast.labels.table import Table
 from cyclecast.prediction.result import Cost, PathCost, Prediction
 from cyclecast.report.wording import remarks
+
+if TYPE_CHECKING:
+    from cyclecast.explanation.result import Explanation
 
 
 def _cost_columns(result: Prediction, costs: Sequence[Cost]) -> dict[str, list[Any]]:
@@ -50,5 +53,26 @@ def program_table(result: Prediction) -> Table:
             "definition": [row[4] for row in rows],
             "label_source": [result.label_source] * len(rows),
             "hex": [row[3] for row in rows],
+        }
+    )
+
+
+def explanation_table(result: "Explanation") -> Table:
+    """A row for each instruction of each explained loop or block."""
+    accounts = [account for account in result.explained for _ in account.instructions]
+    shares = [share for account in result.explained for share in account.instructions]
+    return Table(
+        {
+            "kind": [account.kind for account in accounts],
+            "function": [account.function for account in accounts],
+            "start": [f"{account.address:#x}" for account in accounts],
+            "predicted_cycles": [account.cost.cycles for account in accounts],
+            "bottleneck": [account.bottleneck and account.bottleneck.name for account in accounts],
+            "address": [f"{share.address:#x}" for share in shares],
+            "instruction": [share.text for share in shares],
+            "share_cycles": [share.cycles for share in shares],
+            "file": [share.file for share in shares],
+            "line": [share.line for share in shares],
+            "cpu": [result.cpu] * len(shares),
         }
     )

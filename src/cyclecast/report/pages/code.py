@@ -9,7 +9,8 @@ from cyclecast.analysis.program import Function
 from cyclecast.errors import CyclecastError
 from cyclecast.explanation.result import Account
 from cyclecast.explanation.summaries import headroom
-from cyclecast.inputs.dwarf import SourceLine, source_lines, source_texts
+from cyclecast.inputs.dwarf import SourceLine, source_lines
+from cyclecast.inputs.quoting import Roots, source_texts
 from cyclecast.isa import backend
 from cyclecast.prediction.result import BlockCost, FunctionCost, LoopCost
 from cyclecast.prediction.sources import RAW_CODE
@@ -93,7 +94,8 @@ def add_accounts(code: Code, accounts: Iterable[Account], preface: str = "") -> 
 class Sources:
     """The source lines of a page."""
 
-    def __init__(self) -> None:
+    def __init__(self, roots: Roots) -> None:
+        self._roots = roots
         self.places: list[SourceLine] = []  # a block's line number n stands for places[n - 1]
         self.lines: list[tuple[str, str, str]] = []
 
@@ -106,7 +108,7 @@ class Sources:
         numbers = (numbering.get(line, 0) for line in found)
         for view in views:
             view.lines = [next(numbers) for _ in view.sizes]
-        texts = source_texts(places, path)
+        texts = source_texts(places, path, self._roots)
         self.places += places
         self.lines += [(short_name(place), place.file, texts.get(place, "").strip()) for place in places]
 

@@ -7,6 +7,7 @@ from cyclecast.analysis.program import Block, Function
 from cyclecast.comparison.result import Change, Comparison, Pair
 from cyclecast.explanation.accounts import explain_plain_loops
 from cyclecast.explanation.core import Core
+from cyclecast.inputs.quoting import Roots
 from cyclecast.memory import collector_paused
 from cyclecast.prediction.pricing import Pricer
 from cyclecast.prediction.result import Prediction
@@ -79,12 +80,12 @@ class _Side:
 
 
 @collector_paused()
-def comparison_page(comparison: Comparison) -> str:
+def comparison_page(comparison: Comparison, roots: Roots = ()) -> str:
     pairs = comparison.pairs
     results = list({id(result): result for pair in pairs for result in (pair.old, pair.new)}.values())
     check_size(sum(block.instructions for result in results for block in result.blocks))
     codes: list[Code] = []
-    sources, functions, loops = Sources(), [], []
+    sources, functions, loops = Sources(roots), [], []
     for pair in pairs:
         old, new = (
             _Side(*side, codes, sources) for side in zip((pair.old, pair.new), _captions(pair), strict=True)

@@ -10,6 +10,7 @@ from cyclecast.core.folder import Model
 from cyclecast.explanation.api import Subject, does_own_work, explain_subjects, subjects
 from cyclecast.explanation.core import why_unexplainable
 from cyclecast.explanation.result import Account
+from cyclecast.inputs.quoting import Roots
 from cyclecast.labels.kinds import MEANINGS
 from cyclecast.memory import collector_paused
 from cyclecast.prediction.result import BlockCost, Cost, LoopCost, Prediction
@@ -30,13 +31,15 @@ _EXTRAS = [Column("90% interval"), Column("ns"), Column("nJ")]
 
 
 @collector_paused()
-def prediction_page(result: Prediction, code: "Program | Table", model: Model, path: Path | None) -> str:
+def prediction_page(
+    result: Prediction, code: "Program | Table", model: Model, path: Path | None, roots: Roots = ()
+) -> str:
     """`path` is the file to look for debug information in."""
     instructions = sum(block.instructions for block in result.blocks)
     check_size(instructions)
     accounts, warnings = _accounts(result, code, model)
     is_weighted = any(block.weight is not None for block in result.blocks)
-    sources, counts = Sources(), [(len(result.blocks), "block"), (instructions, "instruction")]
+    sources, counts = Sources(roots), [(len(result.blocks), "block"), (instructions, "instruction")]
     footnotes = [f"A block's figure is the {MEANINGS[result.definition]}."]
     if isinstance(code, Program):
         codes, lists = _program(result, code, accounts, is_weighted)

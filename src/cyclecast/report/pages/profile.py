@@ -10,6 +10,7 @@ from cyclecast.analysis.program import Block, Function
 from cyclecast.explanation.accounts import explain_plain_loops
 from cyclecast.explanation.core import Core
 from cyclecast.inputs.dwarf import SourceLine
+from cyclecast.inputs.quoting import Roots
 from cyclecast.memory import collector_paused
 from cyclecast.prediction.pricing import Pricer
 from cyclecast.profiling.result import BlockSpent, FunctionSpent, LoopSpent, Profile, Spent
@@ -50,9 +51,9 @@ _ALONE = "On its own, with no miss or misprediction, its commonest path takes {}
 
 
 @collector_paused()
-def profile_page(profile: Profile) -> str:
+def profile_page(profile: Profile, roots: Roots = ()) -> str:
     check_size(sum(block.instructions for block in profile.blocks))
-    shown = _Shown(profile)
+    shown = _Shown(profile, roots)
     name, notes = Column("Function"), Column("Notes")
     functions = [
         shown.row(f, [f.name], [count(f.calls), printable(posixpath.basename(f.file))], Pane(index))
@@ -108,10 +109,10 @@ def profile_page(profile: Profile) -> str:
 class _Shown:
     """The functions that ran, in the profile's order."""
 
-    def __init__(self, profile: Profile) -> None:
+    def __init__(self, profile: Profile, roots: Roots) -> None:
         self._profile = profile
         self.codes: list[Code] = []
-        self.sources = Sources()
+        self.sources = Sources(roots)
         self._panes: dict[tuple[str, int], Pane] = {}
         loops = {(loop.file, loop.header): loop for loop in profile.loops}
         functions = [self._add(*each, loops) for each in zip(profile.functions, _owned(profile), strict=True)]
