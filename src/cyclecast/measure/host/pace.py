@@ -31,10 +31,11 @@ def host_module(job: str) -> ModuleType:
 
 
 @contextmanager
-def pinned() -> Iterator[int]:
+def pinned(core: int | None = None) -> Iterator[int]:
     """Keep this thread, and the programs that it starts, on one core."""
     allowed = os.sched_getaffinity(0)
-    core = choose_cores(allowed)[-1]  # the first takes more interrupts
+    if core is None:
+        core = choose_cores(allowed)[-1]  # the first takes more interrupts
     os.sched_setaffinity(0, {core})
     try:
         yield core
