@@ -102,12 +102,12 @@ def card(data):
 # Each target, and the modules whose coverage guides it.
 TARGETS = {
     "container": (container, ["inputs/*.py", "isa/*/*relocations.py"]),
-    "binary": (read, ["inputs/*.py", "prediction/excerpts.py", *FLOW]),
+    "binary": (read, ["inputs/*.py", "prediction/selections.py", *FLOW]),
     "dwarf": (dwarf, ["inputs/*.py"]),
     "paste": (paste, ["inputs/paste/*.py", "inputs/hex.py", "isa/**/assembly.py"]),
     "code": (code, FLOW),
     "table": (table, ["labels/*.py", "inputs/hex.py"]),
-    "stamped": (stamped, ["measure/stamped*.py"]),
+    "stamped": (stamped, ["measure/traces/stamped*.py"]),
     "card": (card, ["core/*.py", "prediction/*.py"]),
     "predict": (predict, ["prediction/*.py"]),
 }

@@ -1,5 +1,6 @@
 """Sequential scans that Numba compiles for large inputs, and that run as they are for small ones."""
 
+import threading
 from collections.abc import Callable
 from typing import Any
 
@@ -8,6 +9,14 @@ import numpy as np
 # About as many instructions as plain Python scans in the time that loading Numba takes.
 _WORTH_COMPILING = 20_000
 _FEW_CALLS = 128  # a caller who makes more, however small, is likely to go on
+
+
+_kept = threading.local()
+
+
+def scratch(make: Callable[[], tuple[Any, ...]]) -> tuple[Any, ...]:
+    """Arrays that take too long to make for each call of a scan. Each thread keeps its own."""
+    return vars(_kept).get(make) or vars(_kept).setdefault(make, make())  # type: ignore[call-overload]
 
 
 class Scan:

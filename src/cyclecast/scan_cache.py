@@ -30,7 +30,7 @@ _DIGEST_BYTES = 32
 
 
 def cached_jit(function: Callable[..., Any]) -> Callable[..., Any]:
-    dispatcher: Any = numba.njit(nogil=True)(function)
+    dispatcher: Any = numba.njit(nogil=True, error_model="numpy")(function)
     dispatcher._cache = _Cache(function)
     return dispatcher
 
@@ -70,7 +70,13 @@ class _Cache(NullCache):
         return f"{self._source.stem}.{hashlib.sha256(repr(key).encode()).hexdigest()[:24]}.scan"
 
     def _digest(self, content: bytes) -> bytes:
-        return hashlib.sha256(numba.__version__.encode() + _as_imported(self._source) + content).digest()
+        # Constants from other modules are compiled in too.
+        names = self._function.__globals__.items()
+        constants = repr(
+            [value for name, value in names if name.isupper() and isinstance(value, int | tuple)]
+        )
+        made_from = (numba.__version__ + constants).encode() + _as_imported(self._source)
+        return hashlib.sha256(made_from + content).digest()
 
 
 @cache

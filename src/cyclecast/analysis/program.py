@@ -2,8 +2,11 @@
 
 from dataclasses import dataclass, field
 
+from cyclecast.analysis.components import components
+
 INDIRECT = "(indirect)"  # the callee of a call whose target is only known at run time
 SYSTEM = "(system call)"
+RETURN = -1  # as where a block goes next
 
 
 @dataclass(slots=True)
@@ -53,3 +56,18 @@ class Program:
     undecoded: list[tuple[int, int]] = field(default_factory=list)  # (address, size): not block, not padding
     cpu: str | None = None  # the core that the file says it was built for, or the nearest
     selected: list[int] | None = None  # addresses of the functions asked for; the others are their callees
+
+
+def calls_on(block: Block, target: int) -> bool:
+    """Whether this way out of the block makes its call: a conditional tail call may be passed by."""
+    return block.callee is not None and (target == RETURN or not block.returns)
+
+
+def callees_first(program: Program) -> list[list[int]]:
+    """The indexes of the functions, in groups that call each other, each group after those that it calls."""
+    index_at = {function.address: index for index, function in enumerate(program.functions)}
+    callees = [
+        [index_at[block.callee_address] for block in function.blocks if block.callee_address in index_at]
+        for function in program.functions
+    ]
+    return components(callees)[::-1]

@@ -55,6 +55,7 @@ class Core(NamedTuple):
     decode_width: float = 4
     misprediction: float = 15
     foreseen_branches: float = 100
+    empty_call: float = 8
     # Issue and retirement
     width: float = 6
     branch_ends_issue: float = 0
@@ -64,6 +65,7 @@ class Core(NamedTuple):
     window: float = 320
     scheduler: float = 96
     vector_scheduler: float = 0
+    memory_scheduler: float = 0
     load_queue: float = 128
     store_queue: float = 64
     dispatch_delay: float = 4
@@ -125,7 +127,7 @@ def ports_text(ports: Ports) -> str:
 def parse_ports(text: str) -> Ports:
     """As in `1*p0+2*p15`."""
     found = [
-        re.fullmatch(r"\s*(?:([1-9]\d{0,3})\s*\*)?\s*(\w+)\s*", part) for part in text.split("+") if text
+        re.fullmatch(r"\s*(?:([1-9]\d{0,6})\s*\*)?\s*(\w+)\s*", part) for part in text.split("+") if text
     ]
     if not all(found):
         raise ValueError(f"'{text}' is not a use of ports such as 1*p0+2*p15")

@@ -10,7 +10,6 @@ from cyclecast.isa.x86.registers import STACK_POINTER as STACK_POINTER
 COUNT_REGISTER = 3  # rcx, which a `rep` counts in
 ENTRY_STACK_OFFSET = -8  # from an aligned address, once the call has pushed its return address
 UNKNOWN_CALLEE = bytes.fromhex("4831d0 c3")  # xor rax, rdx; ret: it gives a result that nothing is known of
-EMPTY_FUNCTION = bytes.fromhex("31c0 c3")
 
 # With equal inputs these do not depend on them, or, as moves, cannot be eliminated.
 _IDIOMS = re.compile(

@@ -40,13 +40,24 @@ class _Control:
     in_memory: bool = False  # whether the count is moved from rax to memory first
 
 
-def plan_loop(block: bytes) -> Plan:
-    body = read_body(block)
+def _controlled(body: Body) -> tuple[_Control, Usage, list[int]]:
     usage = Usage(body)
     registers = list(INITIAL_REGISTERS)
     for register in usage.stride_registers():
         registers[register] = STRIDE
-    control = _own_control(body, usage, registers) or _added_control(body, usage)
+    return _own_control(body, usage, registers) or _added_control(body, usage), usage, registers
+
+
+def as_timed(block: bytes) -> tuple[bytes, list[int]]:
+    """The loop that runs for this block, and the general registers that it starts with."""
+    control, _, registers = _controlled(read_body(block))
+    registers[control.register] = (control.start(TRIP_COUNTS[0][0]) + 2**63) % 2**64 - 2**63
+    return _loop(control, b""), registers
+
+
+def plan_loop(block: bytes) -> Plan:
+    body = read_body(block)
+    control, usage, registers = _controlled(body)
     jobs = _jobs(control, registers, loop_budgets(len(body.instructions), len(usage.addresses)))
     if not control.in_memory:
         return Plan(jobs, control.kind)
@@ -141,12 +152,17 @@ def _assemble(control: _Control, rax: int) -> bytes:
         code += relative(STORE_EAX_THROUGH_RIP, len(code), COUNTERS) + set_register(_RAX, rax)
     code += LFENCE
     code += relative(_JUMP, len(code), _TOP)
-    code = code.ljust(_TOP, TRAP) + control.body.copies(1, _TOP)
+    code = _loop(control, code.ljust(_TOP, TRAP)) + LFENCE
+    return code + jump_back(len(code))
+
+
+def _loop(control: _Control, before: bytes) -> bytes:
+    code = before + control.body.copies(1, len(before))
     if control.in_memory:
         code += relative(DEC_THROUGH_RIP, len(code), COUNTERS)
     elif control.counts_down:
         code += bytes([0x48 + control.register // 8, 0xFF, 0xC8 + control.register % 8])  # dec
-    back = _TOP - (len(code) + 2)
-    code += _SHORT_JNZ + struct.pack("<b", back) if back >= -128 else relative(JNZ, len(code), _TOP)
-    code += LFENCE
-    return code + jump_back(len(code))
+    back = len(before) - (len(code) + 2)
+    return code + (
+        _SHORT_JNZ + struct.pack("<b", back) if back >= -128 else relative(JNZ, len(code), len(before))
+    )

@@ -1,0 +1,60 @@
+"""The learned correction: what the pipeline leaves out, such as a core's unlucky choices of port.
+
+A small network reads a path's totals. It may move the figure by LIMIT at most, and never below what the ports
+or the dependencies allow. It also predicts the error that is left, which scales the interval.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from cyclecast.core.machine import Floats, Machine
+from cyclecast.core.pipeline import TOTAL
+from cyclecast.core.table import Core
+
+LIMIT = 1.3  # as a factor, either way
+LEAST_ERROR = 0.004
+
+_WIDTH, _EMPTY_CALL = map(Core._fields.index, ("width", "empty_call"))
+_LEAST_CYCLES = 0.01
+
+
+class Correction(NamedTuple):
+    layers: list[Floats]  # the last row of each is its bias
+
+    def hidden(self, features: Floats) -> list[Floats]:
+        """The input of each layer, and then the output."""
+        values = [features]
+        for layer in self.layers:
+            output = values[-1] @ layer[:-1] + layer[-1]
+            values.append(output if layer is self.layers[-1] else np.maximum(output, 0, out=output))
+        return values
+
+    def __call__(self, totals: Floats, cycles: Floats) -> tuple[Floats, Floats]:
+        """The corrected cycles, and the |log error| to expect."""
+        change, error = self.hidden(features(totals, cycles))[-1].T
+        corrected = np.maximum(cycles * LIMIT ** np.tanh(change), floor(totals, cycles))
+        return corrected, LEAST_ERROR + np.exp(np.minimum(error, 3) - 3)
+
+
+def pipeline_cycles(totals: Floats, machine: Machine, are_calls: bool | np.ndarray) -> Floats:
+    """A call is timed less an empty one, but takes at least as long as it does to issue."""
+    cycles = totals[:, TOTAL.cycles]
+    least = np.minimum(cycles, totals[:, TOTAL.slots] / machine.core[_WIDTH])
+    return np.maximum(np.maximum(cycles - machine.core[_EMPTY_CALL] * are_calls, least), _LEAST_CYCLES)
+
+
+def floor(totals: Floats, cycles: Floats) -> Floats:
+    return np.minimum(cycles, np.maximum(totals[:, TOTAL.port_bound], totals[:, TOTAL.chain]))
+
+
+def features(totals: Floats, cycles: Floats) -> Floats:
+    """Each total for one cycle, and how long the path runs between branches and between the exits of loops."""
+    rates = totals / cycles[:, None]
+    rates[:, [TOTAL.own_cycles, TOTAL.floating_loads, TOTAL.floating_stores]] = (
+        0  # which a timer's paths lack
+    )
+    rates[:, TOTAL.own_cycles] = np.log(rates[:, TOTAL.taken_branches] + 0.01) ** 2 / 8
+    rates[:, TOTAL.exits] *= 100
+    rates[:, TOTAL.mispredictions] *= 100
+    return np.log1p(rates.clip(0, 50)).astype(np.float32)

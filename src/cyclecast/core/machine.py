@@ -1,0 +1,141 @@
+"""A CPU's table, set up for the pipeline to run paths through."""
+
+from array import array
+from functools import cache, cached_property
+from threading import Lock
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cyclecast.analysis.executions import Executions
+from cyclecast.compiled import scratch
+from cyclecast.core import pipeline
+from cyclecast.core.pipeline import Shape, Times
+from cyclecast.core.table import DOMAINS, INPUTS, CoreTable, Row
+from cyclecast.isa import backend
+from cyclecast.isa.blocks import Integers
+from cyclecast.isa.instruction import Instruction
+from cyclecast.isa.tabulating import RecordTable
+
+Floats = NDArray[np.float64]
+_NO_TIMES = np.zeros((0, len(Times._fields)))
+_SCAN_COST = 3  # of the pipeline for one instruction, in plain scans
+
+
+class Found(NamedTuple):
+    """The row that serves a form."""
+
+    name: str
+    is_guess: bool  # it is only that of a like form
+
+
+@cache
+def _shapes(isa: str) -> RecordTable:
+    def pack(record: Instruction) -> bytes:
+        form = backend(isa, "forms").form_of(record)
+        own = {
+            "load_size": record.load.size,
+            "store_size": record.store.size,
+            "domain": DOMAINS.index(form.domain),
+        }
+        return array(
+            "q", [own[name] if name in own else getattr(form, name) for name in Shape._fields]
+        ).tobytes()
+
+    return RecordTable(pack, np.int64)
+
+
+def row_numbers(row: Row) -> list[float]:
+    """As the pipeline reads it."""
+    ports = [(each, min(count, pipeline.MOST_OPERATIONS)) for each, count in row.ports if each]
+    latencies = [row.latency_from(name) for name in INPUTS]
+    numbers = [row.slots, row.busy, max(row.latency, *latencies), row.other_result, row.flags_result]
+    numbers += [sum(count for _, count in ports), *latencies, *(n for pair in ports for n in pair)]
+    return numbers + [0] * (pipeline.ROW_COLUMNS - len(numbers))
+
+
+class Machine:
+    """The fit changes `core`, `bypasses` and `rows` in place. Rows are numbered as they are first used."""
+
+    def __init__(self, table: CoreTable, isa: str) -> None:
+        self.table, self.isa, self._forms = table, isa, backend(isa, "forms")
+        self.core = np.array(table.core, np.float64)
+        self.bypasses = np.array(
+            [[table.bypasses.get((a, b), 0.0) for b in DOMAINS] for a in DOMAINS], np.float64
+        )
+        self.rows, self.numbers = np.zeros((64, pipeline.ROW_COLUMNS)), dict[str, int]()
+        self._lock = Lock()
+        self._numbered = RecordTable(lambda record: array("q", [self._number(record)]).tobytes(), np.int64)
+        self.find = cache(self._find)
+
+    def _find(self, name: str) -> Found:
+        for each in (name, *(() if name in self.table.rows else self._forms.built_from(name))):
+            if each in self.table.rows:
+                return Found(each, False)
+        operands = set(name.replace(",", "").split())
+        for mnemonic in self._forms.like_names(name):
+            if like := self._by_mnemonic.get(mnemonic):
+                return Found(
+                    max(like, key=lambda each: -len(operands ^ set(each.replace(",", "").split()))), True
+                )
+        return Found(name, True)
+
+    @cached_property
+    def _by_mnemonic(self) -> dict[str, list[str]]:
+        found: dict[str, list[str]] = {}
+        for name in self.table.rows:
+            found.setdefault(self._forms.mnemonic_of(name), []).append(name)
+        return found
+
+    def row(self, name: str) -> Row:
+        """The row that `find` names. A table with nothing like it gives one cycle on no port."""
+        return self.table.rows.get(name) or Row(latency=1)
+
+    def _number(self, record: Instruction) -> int:
+        name = self.find(self._forms.row_name(record)).name
+        with self._lock:
+            if name not in self.numbers:
+                if len(self.numbers) == len(self.rows):
+                    self.rows = np.concatenate((self.rows, np.zeros_like(self.rows)))
+                self.rows[len(self.numbers)] = row_numbers(self.row(name))
+                self.numbers[name] = len(self.numbers)
+            return self.numbers[name]
+
+    def bind(self, executions: Executions) -> tuple[object, ...]:
+        """What the pipeline reads of some executions, for any number of runs."""
+        blocks = executions.blocks
+        shapes = _shapes(self.isa)(blocks.instructions).reshape(-1, len(Shape._fields))
+        code = (
+            executions.columns,
+            executions.weights,
+            blocks.encoding,
+            blocks.instruction,
+            *executions.operands,
+        )
+        return executions.starts, executions.footprints, *code, shapes, self._numbered(blocks.instructions)
+
+    def run(
+        self,
+        bound: tuple[object, ...],
+        chosen: Integers,
+        work: int,
+        times: Floats = _NO_TIMES,
+        rows: Floats | None = None,
+    ) -> Floats:
+        """A row of pipeline.TOTALS for each chosen path. `work` is about how many instructions they run."""
+        totals = np.zeros((len(chosen), pipeline.TOTALS))
+        numbers = self.rows if rows is None else rows, self.core, self.bypasses
+        pipeline.run_pipeline(
+            _SCAN_COST * work, chosen, *bound, *numbers, totals, times, *scratch(pipeline.new_scratch)
+        )
+        return totals
+
+    def totals(self, executions: Executions, times: Floats = _NO_TIMES) -> Floats:
+        chosen = np.arange(len(executions.footprints))
+        return self.run(self.bind(executions), chosen, len(executions.weights), times)
+
+    def timeline(self, executions: Executions) -> tuple[Floats, Floats]:
+        """The totals, and a row of pipeline.Times for each execution."""
+        times = np.zeros((len(executions.weights), len(Times._fields)))
+        return self.totals(executions, times), times

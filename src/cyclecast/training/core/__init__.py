@@ -1,0 +1,1 @@
+"""Fitting a CPU's table, and its correction, to timings."""

@@ -1,0 +1,115 @@
+"""The changes to a table that a fit tries."""
+
+from collections.abc import Collection, Iterator
+from typing import NamedTuple
+
+from cyclecast.core.pipeline import TOTAL
+from cyclecast.core.table import MOST_PORT_SETS, NO_WAIT, Row
+
+
+class Figure(NamedTuple):
+    """How one of the core's figures may move. Only paths with some of `shown_by` say anything about it."""
+
+    least: float
+    most: float
+    step: float
+    shown_by: int = TOTAL.instructions
+
+    def near(self, value: float) -> list[float]:
+        steps = (value + n * self.step for n in (-4, -2, -1, 1, 2, 4))
+        scaled = (round(value * factor / self.step) * self.step for factor in (0.6, 1.6))
+        return sorted({round(min(max(n, self.least), self.most), 4) for n in (*steps, *scaled)} - {value})
+
+
+# The issue width and the sets of ports are measured directly, or published.
+FIGURES = {
+    "port_choice": Figure(0, 2, 1),
+    "vector_port_choice": Figure(0, 2, 1),
+    "waits_for_store_addresses": Figure(0, 1, 1),
+    "splits_indexed": Figure(0, 1, 1, TOTAL.indexed),
+    "branch_ends_issue": Figure(0, 1, 1),
+    "results_collide": Figure(0, 1, 1),
+    "taken_branch": Figure(0.5, 3, 0.25),
+    "fetch_width": Figure(4, 16, 1),
+    "line_crossing": Figure(0, 2, 0.25, TOTAL.line_crossings),
+    "loop_buffer": Figure(0, 160, 16),
+    "load_latency": Figure(3, 7, 1, TOTAL.loads),
+    "indexed_load": Figure(0, 1, 1, TOTAL.indexed),
+    "vector_load_latency": Figure(4, 10, 1, TOTAL.vector_loads),
+    "wide_load": Figure(0, 2, 1, TOTAL.vector_loads),
+    "forwarding": Figure(2, 14, 0.5, TOTAL.forwarded),
+    "same_operand_forwarding": Figure(0, 14, 0.5, TOTAL.renamed),
+    "same_base_forwarding": Figure(0, 14, 0.5, TOTAL.renamed),
+    "vector_forwarding": Figure(2, 14, 0.5, TOTAL.forwarded),
+    "failed_forwarding": Figure(6, 30, 1, TOTAL.failed_forwards),
+    "aliasing": Figure(0, 20, 1, TOTAL.aliases),
+    "store_delay": Figure(0, 40, 2, TOTAL.aliases),
+    "split_load": Figure(0, 12, 1, TOTAL.split_loads),
+    "store_to_same_line": Figure(0.25, 2, 0.05, TOTAL.new_lines),
+    "store_to_new_line": Figure(0.25, 3, 0.125, TOTAL.new_lines),
+    "store_of_512_bits": Figure(0.5, 4, 0.25, TOTAL.wide),
+    "split_store": Figure(0, 6, 0.25, TOTAL.split_stores),
+    "scheduler": Figure(16, 200, 8),
+    "vector_scheduler": Figure(0, 240, 24),
+    "memory_scheduler": Figure(0, 200, 16),
+    "window": Figure(96, 800, 32),
+    "load_queue": Figure(32, 320, 16),
+    "store_queue": Figure(24, 160, 8, TOTAL.new_lines),
+    "retire_width": Figure(4, 16, 2),
+    "dispatch_delay": Figure(1, 9, 1),
+    "foreseen_branches": Figure(8, 2000, 16, TOTAL.exits),
+    "misprediction": Figure(8, 30, 2, TOTAL.exits),
+    "empty_call": Figure(0, 30, 1, TOTAL.exits),
+}
+BYPASS = Figure(0, 2, 1)
+
+
+def _rounded(cycles: float) -> float:
+    return round(cycles) if cycles > 2 else round(cycles * 4) / 4
+
+
+def row_changes(
+    row: Row, inputs: Collection[str], port_sets: Collection[int], gaps: Collection[float]
+) -> Iterator[Row]:
+    """`inputs` are those that the form has. `gaps` are cycles by which some labels exceed their figures, a use."""
+    steps = {-1, 1, *(_rounded(gap) for gap in gaps)} - {0}
+    for step in sorted(steps | ({-0.25, 0.25} if not row.ports else set())):
+        if row.latency + step >= bool(row.ports):
+            yield row._replace(latency=row.latency + step)
+        for name in sorted(inputs) if len(inputs) > 1 else ():
+            if (latency := row.latency_from(name)) != NO_WAIT and latency + step >= 0:
+                yield _with_input(row, name, latency + step)
+    for name in sorted({"unneeded", "destination", "merged"}.intersection(inputs)):
+        yield _with_input(row, name, row.latency if row.latency_from(name) == NO_WAIT else NO_WAIT)
+    for step in (-1, 1):
+        if row.slots + step >= 1:
+            yield row._replace(slots=row.slots + step)
+        for result in ("other_result", "flags_result"):
+            if result in inputs and row.latency + getattr(row, result) + step >= 0:
+                yield row._replace(**{result: getattr(row, result) + step})
+    busy = {0, row.busy * 0.8, row.busy * 1.2, *(row.throughput + gap for gap in gaps)}
+    for cycles in sorted(
+        {round(cycles * 4) / 4 for cycles in busy if cycles >= 1 or not cycles} - {row.busy}
+    ):
+        yield row._replace(busy=cycles)
+    yield from _port_changes(row, port_sets)
+
+
+def _with_input(row: Row, name: str, latency: float) -> Row:
+    return row._replace(inputs=tuple((dict(row.inputs) | {name: latency}).items()))
+
+
+def _port_changes(row: Row, port_sets: Collection[int]) -> Iterator[Row]:
+    def moved(*changes: tuple[int, int]) -> Row:
+        used = dict(row.ports)
+        for ports, count in changes:
+            used[ports] = used.get(ports, 0) + count
+        kept = tuple((ports, count) for ports, count in used.items() if count)[:MOST_PORT_SETS]
+        return row._replace(ports=kept, latency=row.latency if row.ports else max(row.latency, 1))
+
+    for ports, _ in row.ports:
+        fewer = moved((ports, -1))
+        yield fewer if fewer.ports else fewer._replace(latency=0, inputs=())
+        yield from (moved((ports, -1), (other, 1)) for other in port_sets if other != ports and other & ports)
+    own = sum({1 << bit for ports, _ in row.ports for bit in range(ports.bit_length()) if ports >> bit & 1})
+    yield from (moved((other, 1)) for other in port_sets if other & own or not own)

@@ -1,0 +1,88 @@
+"""Labels as paths that the pipeline can run again and again."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cyclecast.analysis.executions import Executions, WeightedPaths, execute
+from cyclecast.analysis.program import Program, callees_first
+from cyclecast.analysis.recover import recover_program
+from cyclecast.analysis.unfolding import Unfolder, repeated
+from cyclecast.core.machine import Floats
+from cyclecast.inputs.containers import load_image
+from cyclecast.isa.blocks import decode_blocks
+from cyclecast.labels.calls import TimedProgram
+from cyclecast.measure.host.job import Rejected
+from cyclecast.measure.host.x86.loop import as_timed
+
+FEWEST_CALL_CYCLES = 30  # a shorter call is timed too roughly
+
+
+class Examples(NamedTuple):
+    executions: Executions
+    labels: Floats
+    names: list[str]  # a block's hex, or a function's name
+    groups: NDArray[np.str_]  # the program of each, which a split keeps together
+    are_calls: bool = False
+    share: float = 1  # of the fit's attention, beside other sets
+
+
+def loop_examples(codes: Sequence[bytes], labels: Floats, groups: NDArray[np.str_], isa: str) -> Examples:
+    """Each loop as the timer ran it, with its counter and with the registers that it started from."""
+    kept, timed, registers = [], [], []
+    for index, code in enumerate(codes):
+        try:
+            loop, values = as_timed(code)
+        except Rejected:
+            continue
+        kept.append(index)
+        timed.append(loop)
+        registers.append((0, 0, *values))
+    blocks = decode_blocks(timed, isa, with_branch=True)
+    paths = repeated(blocks, np.arange(len(blocks)), as_loops=True)._replace(
+        registers=np.array(registers, np.int64)
+    )
+    return Examples(execute(paths), labels[kept], [codes[index].hex() for index in kept], groups[kept])
+
+
+def block_examples(codes: Sequence[bytes], labels: Floats, groups: NDArray[np.str_], isa: str) -> Examples:
+    blocks = decode_blocks(codes, isa, with_branch=True)
+    kept = np.flatnonzero(blocks.lengths)
+    paths = repeated(blocks, kept, as_loops=False)
+    return Examples(
+        execute(paths), labels[kept], [codes[index].hex() for index in kept.tolist()], groups[kept]
+    )
+
+
+def call_examples(programs: Sequence[TimedProgram]) -> Examples:
+    """The timed functions that get a figure, and that make no call which is left out of it."""
+    functions, timed, isa = [], {}, ""
+    for number, each in enumerate(programs):
+        program = recover_program(load_image(each.binary, each.name, None), None)
+        isa, shift = program.isa, number << 24  # programs lie apart, with their pages as they were
+        for function in program.functions:
+            function.address += shift
+            for block in function.blocks:
+                block.address += shift
+                block.callee_address = block.callee_address and block.callee_address + shift
+            if each.cycles.get(function.name, 0) >= FEWEST_CALL_CYCLES:
+                timed[function.address] = each.cycles[function.name], function.name, each.name
+        functions += program.functions
+    whole = Program("calls", isa, functions)
+    unfolder, paths, found = Unfolder(whole, lambda _, loop: loop.trip_count), [], []
+    for group in callees_first(whole):
+        for function in map(functions.__getitem__, group):
+            unfolder.enter(function)
+            path = unfolder.call()
+            is_whole = not any(
+                block.callee and block.callee_address is None and block.successors
+                for block in function.blocks
+            )
+            if path and not path.left_out and is_whole and function.address in timed:
+                paths.append(path)
+                found.append(timed[function.address])
+    labels, names, groups = zip(*found, strict=True) if found else ((), (), ())
+    gathered: WeightedPaths = unfolder.gathered(paths)
+    return Examples(execute(gathered), np.array(labels), list(names), np.array(groups), are_calls=True)

@@ -1,0 +1,254 @@
+"""Fitting a table through the pipeline: each change is tried on a sample of the labels that it bears on.
+
+The pipeline has whole cycles and real ports, so it has no gradient. It is quick, though, and most numbers are
+small integers with few likely neighbours.
+"""
+
+import time
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+
+from cyclecast.analysis.executions import ROW
+from cyclecast.core.correction import pipeline_cycles
+from cyclecast.core.machine import Floats, Machine, row_numbers
+from cyclecast.core.pipeline import TOTAL
+from cyclecast.core.table import DOMAINS, INPUTS, Core, CoreTable, Row
+from cyclecast.isa import backend
+from cyclecast.isa.blocks import Integers
+from cyclecast.isa.instruction import Instruction, Read, Write
+from cyclecast.training.core.changes import BYPASS, FIGURES, row_changes
+from cyclecast.training.core.examples import Examples
+
+Value = TypeVar("Value")
+
+_MANY = 1 << 30  # instructions, so that the pipeline is always compiled
+_SOFT = 0.15  # an error far beyond this is probably not the fault of the number being tried
+_LEAST_GAIN = 0.02  # in summed error
+_SURENESS = 2.0  # standard errors, by which a change must gain
+_FINALISTS, _ROUNDS = 3, 4
+_FIGURE_SAMPLE, _ROW_SAMPLE, _MOST_PURE = 1600, 600, 10
+_FIRST_SHARE = 5  # a fifth of a sample picks the finalists
+_WELL_FITTED = 0.012
+
+
+class _Sample(NamedTuple):
+    """Some paths of each set of examples. The weight of an exercise of one form alone is above 1."""
+
+    chosen: list[Integers]
+    weights: Floats
+
+
+class Search:
+    def __init__(self, table: CoreTable, sets: Sequence[Examples], seed: int = 0) -> None:
+        self._sets, self._random = sets, np.random.default_rng(seed)
+        isa = sets[0].executions.blocks.isa
+        self._forms = backend(isa, "forms")
+        self._rows = self._with_own_rows(table, isa)
+        self._machine = Machine(replace(table, rows=self._rows), isa)
+        self._bound = [self._machine.bind(examples.executions) for examples in sets]
+        self._inputs: dict[str, set[str]] = defaultdict(set)
+        self._uses = [self._count_uses(examples) for examples in sets]
+        self._port_sets = sorted({*table.units.values()})
+        self._totals: list[Floats] = []
+
+    @property
+    def table(self) -> CoreTable:
+        machine = self._machine
+        figures = zip(Core._fields, machine.core.tolist(), strict=True)
+        core = Core(*(int(value) if name.endswith("_ports") else value for name, value in figures))
+        bypasses = {
+            (a, b): machine.bypasses.item(i, j) for i, a in enumerate(DOMAINS) for j, b in enumerate(DOMAINS)
+        }
+        return replace(machine.table, core=core, bypasses=bypasses, rows=dict(self._rows))
+
+    def errors(self) -> list[float]:
+        """The mean relative error on each set."""
+        self._totals = [
+            self._run(index, np.arange(len(each.labels))) for index, each in enumerate(self._sets)
+        ]
+        ratios = (
+            self._cycles(index, totals) / self._sets[index].labels
+            for index, totals in enumerate(self._totals)
+        )
+        return [float(np.abs(each - 1).mean()) for each in ratios]
+
+    def fit_core(self, deadline: float) -> None:
+        """Call `errors` first."""
+        core, bypasses = self._machine.core, self._machine.bypasses
+        for name, figure in FIGURES.items():
+            if time.monotonic() < deadline:
+                at = Core._fields.index(name)
+                sample = self._sample(
+                    [totals[:, figure.shown_by] > 0 for totals in self._totals], _FIGURE_SAMPLE
+                )
+                self._improve(core.item(at), figure.near, partial(core.__setitem__, at), sample)
+        for a, b in np.ndindex(bypasses.shape):
+            if a != b and DOMAINS[b] != "load" and time.monotonic() < deadline:
+                has_both = [
+                    totals[:, [TOTAL.domains + a, TOTAL.domains + b]].all(1) for totals in self._totals
+                ]
+                sample = self._sample(has_both, _ROW_SAMPLE)
+                self._improve(bypasses.item(a, b), BYPASS.near, partial(bypasses.__setitem__, (a, b)), sample)
+
+    def fit_rows(self, deadline: float, most: int | None = None) -> None:
+        """The rows that most paths use come first."""
+        numbers = self._machine.numbers
+
+        def used_by(name: str) -> int:
+            return sum(len(uses.get(numbers[name], ((),))[0]) for uses in self._uses)
+
+        for name in sorted(numbers, key=used_by, reverse=True)[:most]:
+            if time.monotonic() < deadline and used_by(name):
+                self._fit_row(name, numbers[name])
+
+    def _with_own_rows(self, table: CoreTable, isa: str) -> dict[str, Row]:
+        """A form that has labels but only a like form's row gets a copy to change."""
+        machine, rows = Machine(table, isa), dict(table.rows)
+        for examples in self._sets:
+            blocks = examples.executions.blocks
+            for record in np.unique(
+                blocks.instruction[np.unique(examples.executions.columns[:, ROW])]
+            ).tolist():
+                name = self._forms.row_name(blocks.instructions[record])
+                if (found := machine.find(name)).is_guess:
+                    rows[name] = machine.row(found.name)._replace(source="derived")
+        return rows
+
+    def _count_uses(self, examples: Examples) -> dict[int, tuple[Integers, Floats, Floats]]:
+        """By row: the paths that use it, how often, and its share of their instructions apart from the loop's."""
+        executions, machine = examples.executions, self._machine
+        blocks, numbers = executions.blocks, []
+        for record in blocks.instructions:
+            name = machine.find(self._forms.row_name(record)).name
+            self._inputs[name] |= _inputs_of(record)
+            numbers.append(machine.numbers[name])
+        paths = len(examples.labels)
+        path = np.repeat(np.arange(paths), np.diff(executions.starts))
+        rows = executions.columns[:, ROW]
+        counts, owner = np.bincount(rows, executions.weights), np.zeros(len(blocks.instruction), np.int64)
+        owner[rows] = path  # a callee that several calls share is counted for one of them
+        run = np.flatnonzero(counts)
+        keys, place = np.unique(
+            np.array(numbers)[blocks.instruction[run]] * paths + owner[run], return_inverse=True
+        )
+        uses, (row, owners) = np.bincount(place, counts[run]), np.divmod(keys, paths)
+        shares = uses / np.maximum(np.bincount(owners, uses, paths)[owners] - 2, 1) * (not examples.are_calls)
+        edges = np.flatnonzero(np.diff(row, prepend=-1, append=-1)).tolist()
+        return {
+            int(row[a]): (owners[a:b], uses[a:b], shares[a:b]) for a, b in zip(edges, edges[1:], strict=False)
+        }
+
+    def _fit_row(self, name: str, number: int) -> None:
+        none = np.zeros(0, np.int64), np.zeros(0), np.zeros(0)
+        uses = [each.get(number, none) for each in self._uses]
+        sample = self._sample([paths[shares < 1] for paths, _, shares in uses], _ROW_SAMPLE)
+        pure = self._sample([paths[shares >= 1] for paths, _, shares in uses], _MOST_PURE)
+        pure = pure._replace(weights=pure.weights * max(2, len(sample.weights) / 40))
+        if (self._losses(pure).max(initial=0) < _WELL_FITTED) and self._losses(
+            sample
+        ).sum() < 4 * _LEAST_GAIN:
+            return
+
+        def changes(row: Row) -> list[Row]:
+            gaps: list[float] = []
+            for index, (paths, counts, _) in enumerate(uses):
+                chosen = pure.chosen[index] if len(pure.weights) else sample.chosen[index][:4]
+                missing = self._sets[index].labels[chosen] - self._cycles(index, self._run(index, chosen))
+                gaps += (missing / counts[np.searchsorted(paths, chosen)]).tolist()
+            large = sorted({round(gap, 1) for gap in gaps if abs(gap) > 0.2})
+            return list(
+                dict.fromkeys(
+                    row_changes(row, self._inputs[name], self._port_sets, large[:: len(large) // 4 + 1])
+                )
+            )
+
+        def put(row: Row) -> None:
+            self._machine.rows[number] = row_numbers(row)
+
+        if (best := self._improve(self._rows[name], changes, put, sample, pure)) != self._rows[name]:
+            self._rows[name] = best._replace(source="fitted")
+
+    def _improve(
+        self,
+        value: Value,
+        near: Callable[[Value], Sequence[Value]],
+        put: Callable[[Value], None],
+        sample: _Sample,
+        pure: _Sample | None = None,
+    ) -> Value:
+        """The best value that some steps lead to, which is left in place. `pure` paths are exact, not a draw."""
+        first = _Sample(
+            [chosen[: max(4, len(chosen) // _FIRST_SHARE)] for chosen in sample.chosen], sample.weights
+        )
+        scale = len(sample.weights) / max(1, sum(map(len, first.chosen)))
+
+        def losses(each: Value, drawn: _Sample) -> tuple[Floats, float]:
+            put(each)
+            return self._losses(drawn), float(self._losses(pure) @ pure.weights) if pure else 0.0
+
+        for _ in range(_ROUNDS if len(sample.weights) or pure else 0):
+            options, (before, exact_before) = near(value), losses(value, first)
+            gains = []
+            for option in options:
+                after, exact = losses(option, first)
+                gains.append((before - after).sum() * scale + exact_before - exact)
+            finalists = [
+                options[at] for at in np.argsort(gains)[::-1][:_FINALISTS] if gains[at] > _LEAST_GAIN
+            ]
+            best, most = value, _LEAST_GAIN
+            before = losses(value, sample)[0] if finalists else before
+            for option in finalists:
+                after, exact = losses(option, sample)
+                gain = before - after
+                luck = _SURENESS * np.sqrt(len(gain)) * gain.std() if len(gain) > 1 else 0.0
+                if (sure := gain.sum() - luck + exact_before - exact) > most:
+                    best, most = option, sure
+            put(best)
+            if best == value:
+                break
+            value = best
+        return value
+
+    def _sample(self, wanted: Sequence[np.ndarray], size: int) -> _Sample:
+        """From the paths that masks or indexes give. Each set has its share, and hands on what it cannot fill."""
+        paths = [np.flatnonzero(each) if each.dtype == bool else each for each in wanted]
+        chosen, shares = [each[:0] for each in paths], [each.share for each in self._sets]
+        for index in sorted(range(len(paths)), key=lambda index: len(paths[index]) / shares[index]):
+            count = min(len(paths[index]), round(size * shares[index] / sum(shares)))
+            chosen[index] = self._random.choice(paths[index], count, replace=False)
+            size, shares[index] = size - count, 0
+        return _Sample(chosen, np.ones(sum(map(len, chosen))))
+
+    def _run(self, index: int, chosen: Integers) -> Floats:
+        return self._machine.run(self._bound[index], chosen, _MANY)
+
+    def _cycles(self, index: int, totals: Floats) -> Floats:
+        return pipeline_cycles(totals, self._machine, self._sets[index].are_calls)
+
+    def _losses(self, sample: _Sample) -> Floats:
+        ratios = [
+            self._cycles(index, self._run(index, chosen)) / self._sets[index].labels[chosen]
+            for index, chosen in enumerate(sample.chosen)
+            if len(chosen)
+        ]
+        errors = np.abs(np.log(np.concatenate(ratios))) if ratios else np.zeros(0)
+        return _SOFT * np.log1p(errors / _SOFT)
+
+
+def _inputs_of(record: Instruction) -> set[str]:
+    """With the results that it has besides the first."""
+    names = {INPUTS[role - (role >= Read.CARRY)] for _, role in record.reads if role < Read.BASE}
+    roles = {role for _, role in record.writes}
+    if Write.RESULT in roles and not {"first", "merged", "unneeded"} & names:
+        names.add("destination")
+    extra = {
+        "memory": record.load.size,
+        "other_result": Write.OTHER_RESULT in roles,
+        "flags_result": roles > {Write.FLAGS},
+    }
+    return names | {name for name, has in extra.items() if has}
