@@ -184,6 +184,8 @@ def _execute(
             if marks & AFTER_GAP:
                 oldest = stored
             origin_of_copy = position if marks & UNROLLED else address
+            if line < 0 and not marks & UNTIMED:
+                line = origin_of_copy >> _LINE_BITS
             for row in range(block_starts[block], last + 1 - (ends_in_branch and marks & UNROLLED > 0)):
                 kind, record, following = encoding[row], instruction[row], address + end[row]
                 flags, source, amount, inputs = marks, 0, 0, 0
@@ -262,7 +264,7 @@ def _execute(
                     continue
 
                 position = origin_of_copy + end[row]
-                flags |= CROSSES_LINE * (line >= 0 and position - 1 >> _LINE_BITS != line)
+                flags |= CROSSES_LINE * (position - 1 >> _LINE_BITS != line)
                 line = position - 1 >> _LINE_BITS
                 if row == last and ends_in_branch:
                     amount = min(steps[step, HISTORY], _HALF - 1)

@@ -14,9 +14,9 @@ from cyclecast.core import pipeline
 from cyclecast.core.pipeline import Shape, Times
 from cyclecast.core.table import DOMAINS, INPUTS, CoreTable, Row
 from cyclecast.isa import backend
-from cyclecast.isa.blocks import Integers
+from cyclecast.isa.blocks import Blocks, Integers
 from cyclecast.isa.instruction import Instruction
-from cyclecast.isa.tabulating import RecordTable
+from cyclecast.isa.tabulating import RecordTable, record_test
 
 Floats = NDArray[np.float64]
 _NO_TIMES = np.zeros((0, len(Times._fields)))
@@ -44,6 +44,16 @@ def _shapes(isa: str) -> RecordTable:
         ).tobytes()
 
     return RecordTable(pack, np.int64)
+
+
+@cache
+def _mistimed(isa: str) -> RecordTable:
+    return record_test(lambda record: backend(isa, "forms").form_of(record).is_mistimed)
+
+
+def is_mistimed(blocks: Blocks) -> NDArray[np.bool_]:
+    """For each of their records, whether a timing of it may say more about the harness than the core."""
+    return _mistimed(blocks.isa)(blocks.instructions)
 
 
 def row_numbers(row: Row) -> list[float]:

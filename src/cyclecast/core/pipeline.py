@@ -93,6 +93,13 @@ class Totals(NamedTuple):
     uncounted: int
     eliminated: int
     wide: int  # 512-bit instructions
+    load_bytes: int  # in whole cache lines, as are the next two
+    store_bytes: int
+    string_bytes: int
+    wide_stores: int
+    narrow_stores: int
+    slow: int  # instructions with a latency of several cycles
+    conflicts: int  # for a result bus
     unrolled: int
     port_wait: int
     fetch_stall: int
@@ -130,9 +137,10 @@ _DESTINATION, _MEMORY = LATENCIES + INPUTS.index("destination"), LATENCIES + INP
 _CARRY, _ADDRESS, _RESULT, _FLAGS, _TRACKED = Read.CARRY, Read.BASE, Write.RESULT, Write.FLAGS, Write.TRACKED
 _LOAD_DOMAIN, _PORTS = DOMAINS.index("load"), len(PORT_NAMES)
 _CYCLES, _RING = (1 << 16) - 1, (1 << 11) - 1  # masks: of the calendar, and of what is in flight
-_USED, _WRITTEN, _LEAVING, _HELD = 0, 1, 3, 6  # a cycle's ports, result buses, schedulers and units
+_USED, _LEAVING, _HELD, _DAY = 0, 1, 4, 6  # a cycle's ports, schedulers and units
 _GENERAL, _VECTOR, _MEMORY_QUEUE = range(3)
-_WAITING, _FRESH, _FIRST_FREE, _DEMAND = range(4)  # of a port
+_WAITING, _FRESH, _FIRST_FREE, _DEMAND, _SLOW, _PORT = 0, 1, 2, 3, 4, 6  # of a port
+_SLOW_LATENCY, _ERA = 3, 32  # a count of slow operations halves after so many cycles
 _NOW, _HORIZON, _SETS, _BOOKED, _QUEUED, _UNIT_FREE = 0, 1, 2, 3, 4, 7
 _READY, _CHAIN, _DOMAIN, _WRITER = range(4)  # of a register
 _RETIRED, _SLOTS_BEFORE, _ISSUED, _LOAD_RETIRED = range(4)
@@ -148,8 +156,8 @@ def new_scratch() -> tuple[Any, ...]:
     lowest_bit = np.zeros(37, np.int64)
     lowest_bit[[(1 << bit) % 37 for bit in range(32)]] = range(32)
     return (
-        np.zeros((_CYCLES + 1, 8), np.int32),
-        np.zeros((_PORTS, 4), np.int64),
+        np.zeros((_CYCLES + 1, _DAY), np.int32),
+        np.zeros((_PORTS, _PORT), np.int64),
         np.zeros(9, np.int64),
         np.zeros((REGISTERS, 4)),
         np.zeros((_RING + 1, 4)),
@@ -179,12 +187,16 @@ def run_pipeline(
                 used &= used - 1
             for queue in range(3):
                 state[_QUEUED + queue] -= calendar[day, _LEAVING + queue]
-            for column in range(8):
+            for column in range(_DAY):
                 calendar[day, column] = 0
         booked = state[_BOOKED]
         while booked:
             ports[lowest_bit[(booked & -booked) % 37], _FRESH] = 0
             booked &= booked - 1
+        if until // _ERA != state[_NOW] // _ERA:
+            for port in range(_PORTS):
+                ports[port, _SLOW] //= 2
+                ports[port, _SLOW + 1] //= 2
         state[_NOW], state[_BOOKED] = until, 0
 
     def bound_port(allowed: int, policy: float, slot: int) -> int:
@@ -202,17 +214,9 @@ def run_pipeline(
         return second if policy == _STALE_COUNTS and slot & 1 and next_fewest < fewest + 3 else best
 
     def book(
-        out: int,
-        weight: float,
-        allowed: int,
-        ready: float,
-        queue: int,
-        policy: float,
-        slot: int,
-        bus: int,
-        latency: int,
-    ) -> tuple[float, int]:  # noqa: E501
-        """The start of an operation, and its port as a bit. With a `latency` it also needs a result bus."""
+        out: int, weight: float, allowed: int, ready: float, queue: int, policy: float, slot: int
+    ) -> tuple[float, int]:
+        """The start of an operation, and its port."""
         if weight:
             found = 0
             while found < state[_SETS] and sets[found, 0] != allowed:
@@ -232,8 +236,6 @@ def run_pipeline(
         cycle = max(cycle, earliest)
         while True:
             free = allowed & ~calendar[cycle & _CYCLES, _USED]
-            if latency:
-                free &= ~calendar[cycle + latency & _CYCLES, _WRITTEN + bus]
             if free:
                 break
             cycle += 1
@@ -250,10 +252,8 @@ def run_pipeline(
         bit = 1 << port
         calendar[cycle & _CYCLES, _USED] |= bit
         calendar[cycle & _CYCLES, _LEAVING + queue] += 1
-        if latency:
-            calendar[cycle + latency & _CYCLES, _WRITTEN + bus] |= bit
         state[_QUEUED + queue] += 1
-        state[_HORIZON], state[_BOOKED] = max(state[_HORIZON], cycle + latency), state[_BOOKED] | bit
+        state[_HORIZON], state[_BOOKED] = max(state[_HORIZON], cycle), state[_BOOKED] | bit
         ports[port, _WAITING] += 1
         ports[port, _FRESH] += 1
         first_free = max(ports[port, _FIRST_FREE], state[_NOW] + delay)
@@ -262,7 +262,7 @@ def run_pipeline(
         ports[port, _FIRST_FREE] = first_free
         totals[out, FIRST_PORT + port] += weight
         totals[out, TOTAL.operations] += weight
-        return max(ready, float(cycle)), bit
+        return max(ready, float(cycle)), port
 
     def hold(unit: int, ready: float, cycles: float) -> float:
         """The start of a turn on a unit that is not pipelined."""
@@ -294,7 +294,7 @@ def run_pipeline(
             _CORE.decode_width if footprints[path] > core[_CORE.op_cache] else _CORE.fetch_width
         ]
         fetched = last_taken = issue = retired = committed = finished = longest_chain = 0.0
-        issued_slots = address_known = general_busy = vector_busy = 0.0
+        issued_slots = replays = address_known = general_busy = vector_busy = 0.0
         oldest, loads, stored, last_wide, is_fused = first, 0, 0, -(1 << 30), False
         for i in range(first, last):
             row_of_block, flags, weight = columns[i, ROW], columns[i, FLAGS], weights[i]
@@ -331,11 +331,15 @@ def run_pipeline(
             if i - _FETCHED_AHEAD >= first:
                 fetched = max(fetched, flight[i - _FETCHED_AHEAD & _RING, _ISSUED])
             if flags & CROSSES_LINE and not is_buffered:
+                if core[_CORE.fetches_whole_cycles]:
+                    fetched = last_taken = max(float(int(fetched + 0.999)), last_taken + 1)
                 fetched += core[_CORE.line_crossing]
                 last_taken += core[_CORE.line_crossing]
             before, issue = issue, max(issue, fetched)
             fetch_stall, fetched = issue - before, fetched + slots / fetch_width
             if flags & TAKEN and not is_buffered:
+                if core[_CORE.fetches_whole_cycles]:
+                    fetched = float(int(fetched + 0.999))
                 fetched = last_taken = max(fetched, last_taken + core[_CORE.taken_branch])
 
             # Issue waits for room in the window, the queues and the schedulers.
@@ -396,18 +400,18 @@ def run_pipeline(
                     chain, producer = registers[register, _CHAIN] + latency, registers[register, _WRITER]
                     carrier, carried_as = register, _CARRY + 1
 
-            # Its operations, in turn: a load, a second go at that load, its own, and the two of a store.
+            # Its operations, in turn: a load, further goes at that load, its own, and the two of a store.
             used, started, port_wait, late, sent, loaded = 0, 0.0, 0.0, 0.0, 0.0, 0.0
             source, ready, stage, group, in_group = stored - columns[i, SOURCE] & _RING, 0.0, -2, 0, 0
-            is_replayed = is_renamed = False
+            is_replayed, is_renamed, conflicts = False, False, 0.0
             while stage < operations + 2:
-                allowed, at, into, policy, bus_latency = 0, 0.0, memory_queue, memory_policy, 0
+                allowed, at, into, policy = 0, 0.0, memory_queue, memory_policy
                 if stage == -2 and load_size:
                     allowed = int(core[_CORE.vector_load_ports if is_vector else _CORE.load_ports])
                     at = max(address, dispatch, address_known * core[_CORE.waits_for_store_addresses])
                 elif stage == -1 and load_size:
-                    is_replayed = bool(flags & ALIASES) and stores[source, _COMMITTED] > loaded
-                    if flags & SPLIT_LOAD or (is_replayed and core[_CORE.aliasing]):
+                    if replays >= 1:
+                        replays -= 1
                         allowed, at = (
                             int(core[_CORE.vector_load_ports if is_vector else _CORE.load_ports]),
                             loaded,
@@ -461,8 +465,6 @@ def run_pipeline(
                         allowed = allowed & ~int(core[_CORE.closed_by_512_bits_ports]) or allowed
                     at, into = ready + late + int(stage * longest / operations), queue
                     policy = core[_CORE.vector_port_choice if is_vector else _CORE.port_choice]
-                    if core[_CORE.results_collide] and operations == 1 and not only_ports:
-                        bus_latency = int(longest)
                 elif stage == operations and store_size:
                     allowed, at = int(core[_CORE.store_address_ports]), max(address, dispatch)
                 elif stage > operations and store_size:
@@ -471,18 +473,29 @@ def run_pipeline(
                     )
                     at = max(result + late, dispatch)
                 if allowed:
-                    start, bit = book(out, weight, allowed, at, into, policy, slot, is_vector, bus_latency)
-                    started, used, port_wait = started if used else start, used | bit, port_wait + start - at
+                    start, port = book(out, weight, allowed, at, into, policy, slot)
+                    started, used, port_wait = started if used else start, used | 1 << port, port_wait + start - at
                     if stage == -2:
-                        loaded = start
+                        loaded, halves = start, 1 + (flags & SPLIT_LOAD > 0)
+                        is_replayed = bool(flags & ALIASES) and stores[source, _COMMITTED] > start
+                        replays += halves - 1 + halves * is_replayed * core[_CORE.aliasing_replays]
+                    elif stage == -1:
+                        continue
                     elif 0 <= stage < operations:
                         late += start - at
+                        if longest >= _SLOW_LATENCY * operations:
+                            ports[port, _SLOW + is_vector] += _WHOLE
+                        elif not only_ports:
+                            # A slow operation that is about to finish has the port's result bus, even if
+                            # it is younger. The calendar lacks those, so their recent rate stands in.
+                            rate = ports[port, _SLOW + is_vector] / _WHOLE / (_ERA + cycle % _ERA)
+                            conflicts += rate / max(1 - rate, 0.25)
                     elif stage == operations:
                         address_known, sent = max(address_known, start + 1), start
                     elif stage > operations:
                         sent = max(sent, start)
                 stage += 1
-            result += late
+            result += late + conflicts * core[_CORE.result_conflict]
             repeats = shapes[record, SHAPE.repeats]
             if repeats:
                 extra = columns[i, AMOUNT] * core[_CORE.cycles_per_string_step]
@@ -517,6 +530,7 @@ def run_pipeline(
             if store_size:
                 cost = core[_CORE.store_to_new_line if flags & NEW_LINE else _CORE.store_to_same_line]
                 cost = max(cost, core[_CORE.store_of_512_bits] * (store_size > 32))
+                cost = max(cost, core[_CORE.narrow_store] * (store_size < 4))
                 committed = max(
                     committed + cost + core[_CORE.split_store] * (flags & SPLIT_STORE > 0), retired
                 )
@@ -549,6 +563,8 @@ def run_pipeline(
             totals[out, TOTAL.wide] += weight * shapes[record, SHAPE.is_512_bits]
             totals[out, TOTAL.unrolled] += weight * (flags & UNROLLED > 0)
             totals[out, TOTAL.port_wait] += weight * port_wait
+            totals[out, TOTAL.conflicts] += weight * conflicts
+            totals[out, TOTAL.slow] += weight * (longest >= _SLOW_LATENCY)
             totals[out, TOTAL.fetch_stall] += weight * fetch_stall
             totals[out, TOTAL.window_stall] += weight * window_stall
             totals[out, TOTAL.scheduler_stall] += weight * scheduler_stall
@@ -563,6 +579,7 @@ def run_pipeline(
                 totals[out, TOTAL.mispredictions] += weight * mispredicted
             if load_size:
                 totals[out, TOTAL.vector_loads if is_vector else TOTAL.loads] += weight
+                totals[out, TOTAL.load_bytes] += weight * load_size / 64
                 totals[out, TOTAL.indexed] += weight * shapes[record, SHAPE.is_indexed]
                 totals[out, TOTAL.split_loads] += weight * (flags & SPLIT_LOAD > 0)
                 totals[out, TOTAL.aliases] += weight * (flags & ALIASES > 0)
@@ -574,6 +591,10 @@ def run_pipeline(
                 totals[out, TOTAL.floating_loads] += weight * (flags & FLOATING > 0)
             if store_size:
                 totals[out, TOTAL.vector_stores if is_vector else TOTAL.stores] += weight
+                totals[out, TOTAL.store_bytes] += weight * store_size / 64
+                totals[out, TOTAL.string_bytes] += weight * store_size * columns[i, AMOUNT] * (repeats > 0) / 64
+                totals[out, TOTAL.wide_stores] += weight * (store_size > 32)
+                totals[out, TOTAL.narrow_stores] += weight * (store_size < 4)
                 totals[out, TOTAL.new_lines] += weight * (flags & NEW_LINE > 0)
                 totals[out, TOTAL.split_stores] += weight * (flags & SPLIT_STORE > 0)
                 totals[out, TOTAL.floating_stores] += weight * (flags & FLOATING > 0)
@@ -596,5 +617,5 @@ def run_pipeline(
         for column in range(len(state)):
             state[column] = 0
         for port in range(_PORTS):
-            for column in range(4):
+            for column in range(_PORT):
                 ports[port, column] = 0

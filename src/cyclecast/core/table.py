@@ -50,6 +50,7 @@ class Core(NamedTuple):
     fetch_width: float = 8
     taken_branch: float = 1
     line_crossing: float = 0
+    fetches_whole_cycles: float = 0
     loop_buffer: float = 0
     op_cache: float = 4000
     decode_width: float = 4
@@ -71,7 +72,7 @@ class Core(NamedTuple):
     dispatch_delay: float = 4
     port_choice: float = 0
     vector_port_choice: float = 0
-    results_collide: float = 0
+    result_conflict: float = 0
     # Memory
     load_latency: float = 5
     indexed_load: float = 0
@@ -84,10 +85,12 @@ class Core(NamedTuple):
     failed_forwarding: float = 14
     waits_for_store_addresses: float = 0
     aliasing: float = 5
+    aliasing_replays: float = 1
     split_load: float = 5
     store_delay: float = 2
     store_to_same_line: float = 0.5
     store_to_new_line: float = 0.5
+    narrow_store: float = 0
     store_of_512_bits: float = 1
     split_store: float = 1
     cycles_per_string_byte: float = 1 / 32

@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
 from cyclecast.core.pipeline import TOTAL
-from cyclecast.core.table import MOST_PORT_SETS, NO_WAIT, Row
+from cyclecast.core.table import INPUTS, MOST_PORT_SETS, NO_WAIT, Row
 
 
 class Figure(NamedTuple):
@@ -28,7 +28,8 @@ FIGURES = {
     "waits_for_store_addresses": Figure(0, 1, 1),
     "splits_indexed": Figure(0, 1, 1, TOTAL.indexed),
     "branch_ends_issue": Figure(0, 1, 1),
-    "results_collide": Figure(0, 1, 1),
+    "fetches_whole_cycles": Figure(0, 1, 1),
+    "result_conflict": Figure(0, 4, 0.25, TOTAL.conflicts),
     "taken_branch": Figure(0.5, 3, 0.25),
     "fetch_width": Figure(4, 16, 1),
     "line_crossing": Figure(0, 2, 0.25, TOTAL.line_crossings),
@@ -43,11 +44,14 @@ FIGURES = {
     "vector_forwarding": Figure(2, 14, 0.5, TOTAL.forwarded),
     "failed_forwarding": Figure(6, 30, 1, TOTAL.failed_forwards),
     "aliasing": Figure(0, 20, 1, TOTAL.aliases),
+    "aliasing_replays": Figure(0, 4, 0.25, TOTAL.replays),
     "store_delay": Figure(0, 40, 2, TOTAL.aliases),
     "split_load": Figure(0, 12, 1, TOTAL.split_loads),
     "store_to_same_line": Figure(0.25, 2, 0.05, TOTAL.new_lines),
     "store_to_new_line": Figure(0.25, 3, 0.125, TOTAL.new_lines),
-    "store_of_512_bits": Figure(0.5, 4, 0.25, TOTAL.wide),
+    "store_of_512_bits": Figure(0.5, 4, 0.25, TOTAL.wide_stores),
+    "narrow_store": Figure(0, 2, 0.25, TOTAL.narrow_stores),
+    "cycles_per_string_byte": Figure(0.004, 0.1, 0.002, TOTAL.string_bytes),
     "split_store": Figure(0, 6, 0.25, TOTAL.split_stores),
     "scheduler": Figure(16, 200, 8),
     "vector_scheduler": Figure(0, 240, 24),
@@ -72,15 +76,19 @@ def row_changes(
     row: Row, inputs: Collection[str], port_sets: Collection[int], gaps: Collection[float]
 ) -> Iterator[Row]:
     """`inputs` are those that the form has. `gaps` are cycles by which some labels exceed their figures, a use."""
+    named = [name for name in INPUTS if name in inputs]
     steps = {-1, 1, *(_rounded(gap) for gap in gaps)} - {0}
-    for step in sorted(steps | ({-0.25, 0.25} if not row.ports else set())):
+    for step in sorted(steps | ({-0.1, 0.1} if not row.ports else set())):
         if row.latency + step >= bool(row.ports):
             yield row._replace(latency=row.latency + step)
-        for name in sorted(inputs) if len(inputs) > 1 else ():
+        for name in named if len(named) > 1 else ():
             if (latency := row.latency_from(name)) != NO_WAIT and latency + step >= 0:
                 yield _with_input(row, name, latency + step)
     for name in sorted({"unneeded", "destination", "merged"}.intersection(inputs)):
         yield _with_input(row, name, row.latency if row.latency_from(name) == NO_WAIT else NO_WAIT)
+    if row.slots > 6:
+        fewer = tuple((ports, (count + 1) // 2) for ports, count in row.ports)
+        yield row._replace(slots=row.slots // 2, ports=fewer, busy=row.busy / 2)
     for step in (-1, 1):
         if row.slots + step >= 1:
             yield row._replace(slots=row.slots + step)
@@ -92,14 +100,19 @@ def row_changes(
         {round(cycles * 4) / 4 for cycles in busy if cycles >= 1 or not cycles} - {row.busy}
     ):
         yield row._replace(busy=cycles)
-    yield from _port_changes(row, port_sets)
+    yield from _port_changes(row, inputs, port_sets)
+
+
+def is_about_latency(row: Row, other: Row) -> bool:
+    """Whether a change leaves the slots and units alone, or only has a move eliminated."""
+    return (row.slots, row.busy) == (other.slots, other.busy) and other.ports in (row.ports, ())
 
 
 def _with_input(row: Row, name: str, latency: float) -> Row:
     return row._replace(inputs=tuple((dict(row.inputs) | {name: latency}).items()))
 
 
-def _port_changes(row: Row, port_sets: Collection[int]) -> Iterator[Row]:
+def _port_changes(row: Row, inputs: Collection[str], port_sets: Collection[int]) -> Iterator[Row]:
     def moved(*changes: tuple[int, int]) -> Row:
         used = dict(row.ports)
         for ports, count in changes:
@@ -108,8 +121,10 @@ def _port_changes(row: Row, port_sets: Collection[int]) -> Iterator[Row]:
         return row._replace(ports=kept, latency=row.latency if row.ports else max(row.latency, 1))
 
     for ports, _ in row.ports:
-        fewer = moved((ports, -1))
-        yield fewer if fewer.ports else fewer._replace(latency=0, inputs=())
+        if (fewer := moved((ports, -1))).ports:
+            yield fewer
+        elif "copies" in inputs:  # a core may not manage to eliminate every move
+            yield from (fewer._replace(latency=latency, inputs=()) for latency in (0, 0.2))
         yield from (moved((ports, -1), (other, 1)) for other in port_sets if other != ports and other & ports)
     own = sum({1 << bit for ports, _ in row.ports for bit in range(ports.bit_length()) if ports >> bit & 1})
     yield from (moved((other, 1)) for other in port_sets if other & own or not own)

@@ -10,14 +10,15 @@ from cyclecast.analysis.executions import Executions, WeightedPaths, execute
 from cyclecast.analysis.program import Program, callees_first
 from cyclecast.analysis.recover import recover_program
 from cyclecast.analysis.unfolding import Unfolder, repeated
-from cyclecast.core.machine import Floats
+from cyclecast.core.machine import Floats, is_mistimed
 from cyclecast.inputs.containers import load_image
-from cyclecast.isa.blocks import decode_blocks
+from cyclecast.isa.blocks import Blocks, Integers, decode_blocks
 from cyclecast.labels.calls import TimedProgram
 from cyclecast.measure.host.job import Rejected
 from cyclecast.measure.host.x86.loop import as_timed
 
 FEWEST_CALL_CYCLES = 30  # a shorter call is timed too roughly
+_TRAP_CYCLES, _ACCIDENT_CYCLES = 500, 30  # for each instruction
 
 
 class Examples(NamedTuple):
@@ -26,15 +27,23 @@ class Examples(NamedTuple):
     names: list[str]  # a block's hex, or a function's name
     groups: NDArray[np.str_]  # the program of each, which a split keeps together
     are_calls: bool = False
+    are_exercises: bool = False  # of single forms, or of the core's figures
     share: float = 1  # of the fit's attention, beside other sets
+
+
+def _sound(blocks: Blocks, labels: Floats) -> Integers:
+    """The blocks whose label is no accident of the harness, such as a trap or an empty x87 stack."""
+    most = np.full(len(blocks), _TRAP_CYCLES)
+    most[list(blocks.holding(is_mistimed(blocks)))] = _ACCIDENT_CYCLES
+    return np.flatnonzero((labels > 0) & (labels < most * blocks.lengths))
 
 
 def loop_examples(codes: Sequence[bytes], labels: Floats, groups: NDArray[np.str_], isa: str) -> Examples:
     """Each loop as the timer ran it, with its counter and with the registers that it started from."""
     kept, timed, registers = [], [], []
-    for index, code in enumerate(codes):
+    for index in _sound(decode_blocks(codes, isa), labels).tolist():
         try:
-            loop, values = as_timed(code)
+            loop, values = as_timed(codes[index])
         except Rejected:
             continue
         kept.append(index)
@@ -49,7 +58,7 @@ def loop_examples(codes: Sequence[bytes], labels: Floats, groups: NDArray[np.str
 
 def block_examples(codes: Sequence[bytes], labels: Floats, groups: NDArray[np.str_], isa: str) -> Examples:
     blocks = decode_blocks(codes, isa, with_branch=True)
-    kept = np.flatnonzero(blocks.lengths)
+    kept = _sound(blocks, labels)
     paths = repeated(blocks, kept, as_loops=False)
     return Examples(
         execute(paths), labels[kept], [codes[index].hex() for index in kept.tolist()], groups[kept]

@@ -21,7 +21,7 @@ from cyclecast.core.table import DOMAINS, INPUTS, Core, CoreTable, Row
 from cyclecast.isa import backend
 from cyclecast.isa.blocks import Integers
 from cyclecast.isa.instruction import Instruction, Read, Write
-from cyclecast.training.core.changes import BYPASS, FIGURES, row_changes
+from cyclecast.training.core.changes import BYPASS, FIGURES, is_about_latency, row_changes
 from cyclecast.training.core.examples import Examples
 
 Value = TypeVar("Value")
@@ -34,6 +34,8 @@ _FINALISTS, _ROUNDS = 3, 4
 _FIGURE_SAMPLE, _ROW_SAMPLE, _MOST_PURE = 1600, 600, 10
 _FIRST_SHARE = 5  # a fifth of a sample picks the finalists
 _WELL_FITTED = 0.012
+_RARER = 4
+_LEAST_SHARE = 0.03  # of the error on the paths that use a row, which a change to it must remove
 
 
 class _Sample(NamedTuple):
@@ -95,8 +97,8 @@ class Search:
                 sample = self._sample(has_both, _ROW_SAMPLE)
                 self._improve(bypasses.item(a, b), BYPASS.near, partial(bypasses.__setitem__, (a, b)), sample)
 
-    def fit_rows(self, deadline: float, most: int | None = None) -> None:
-        """The rows that most paths use come first."""
+    def fit_rows(self, deadline: float, most: int | None = None, in_programs: bool = True) -> None:
+        """The rows that most paths use come first. Without `in_programs`, only their own exercises count."""
         numbers = self._machine.numbers
 
         def used_by(name: str) -> int:
@@ -104,7 +106,7 @@ class Search:
 
         for name in sorted(numbers, key=used_by, reverse=True)[:most]:
             if time.monotonic() < deadline and used_by(name):
-                self._fit_row(name, numbers[name])
+                self._fit_row(name, numbers[name], _ROW_SAMPLE if in_programs else 0)
 
     def _with_own_rows(self, table: CoreTable, isa: str) -> dict[str, Row]:
         """A form that has labels but only a like form's row gets a copy to change."""
@@ -120,7 +122,7 @@ class Search:
         return rows
 
     def _count_uses(self, examples: Examples) -> dict[int, tuple[Integers, Floats, Floats]]:
-        """By row: the paths that use it, how often, and its share of their instructions apart from the loop's."""
+        """By row: the paths that use it, how often, and whether each is an exercise of it."""
         executions, machine = examples.executions, self._machine
         blocks, numbers = executions.blocks, []
         for record in blocks.instructions:
@@ -137,17 +139,21 @@ class Search:
             np.array(numbers)[blocks.instruction[run]] * paths + owner[run], return_inverse=True
         )
         uses, (row, owners) = np.bincount(place, counts[run]), np.divmod(keys, paths)
-        shares = uses / np.maximum(np.bincount(owners, uses, paths)[owners] - 2, 1) * (not examples.are_calls)
+        # An exercise is about the one row in it that is far rarer than the rest, which close its chain or loop.
+        spread, rarest = np.bincount(row)[row], np.full(paths, np.inf)
+        np.minimum.at(rarest, owners, spread)
+        is_rare = spread < _RARER * rarest[owners]
+        is_subject = is_rare & (np.bincount(owners, is_rare, paths)[owners] == 1) & examples.are_exercises
         edges = np.flatnonzero(np.diff(row, prepend=-1, append=-1)).tolist()
         return {
-            int(row[a]): (owners[a:b], uses[a:b], shares[a:b]) for a, b in zip(edges, edges[1:], strict=False)
+            int(row[a]): (owners[a:b], uses[a:b], is_subject[a:b]) for a, b in zip(edges, edges[1:], strict=False)
         }
 
-    def _fit_row(self, name: str, number: int) -> None:
-        none = np.zeros(0, np.int64), np.zeros(0), np.zeros(0)
+    def _fit_row(self, name: str, number: int, size: int) -> None:
+        none = np.zeros(0, np.int64), np.zeros(0), np.zeros(0, bool)
         uses = [each.get(number, none) for each in self._uses]
-        sample = self._sample([paths[shares < 1] for paths, _, shares in uses], _ROW_SAMPLE)
-        pure = self._sample([paths[shares >= 1] for paths, _, shares in uses], _MOST_PURE)
+        sample = self._sample([paths[~is_subject] for paths, _, is_subject in uses], size)
+        pure = self._sample([paths[is_subject] for paths, _, is_subject in uses], _MOST_PURE)
         pure = pure._replace(weights=pure.weights * max(2, len(sample.weights) / 40))
         if (self._losses(pure).max(initial=0) < _WELL_FITTED) and self._losses(
             sample
@@ -170,7 +176,12 @@ class Search:
         def put(row: Row) -> None:
             self._machine.rows[number] = row_numbers(row)
 
-        if (best := self._improve(self._rows[name], changes, put, sample, pure)) != self._rows[name]:
+        def needs_no_proof(row: Row, other: Row) -> bool:
+            """Units change only where an exercise shows it, or they would soak up the pipeline's own errors."""
+            return is_about_latency(row, other) or is_guess
+
+        is_guess = not len(pure.weights) and (self._rows[name].source == "derived" or name.startswith("rep "))
+        if (best := self._improve(self._rows[name], changes, put, sample, pure, needs_no_proof)) != self._rows[name]:
             self._rows[name] = best._replace(source="fitted")
 
     def _improve(
@@ -180,6 +191,7 @@ class Search:
         put: Callable[[Value], None],
         sample: _Sample,
         pure: _Sample | None = None,
+        needs_no_proof: Callable[[Value, Value], bool] = lambda *_: True,
     ) -> Value:
         """The best value that some steps lead to, which is left in place. `pure` paths are exact, not a draw."""
         first = _Sample(
@@ -196,7 +208,8 @@ class Search:
             gains = []
             for option in options:
                 after, exact = losses(option, first)
-                gains.append((before - after).sum() * scale + exact_before - exact)
+                is_allowed = exact < exact_before - _LEAST_GAIN or needs_no_proof(value, option)
+                gains.append(is_allowed * ((before - after).sum() * scale + exact_before - exact))
             finalists = [
                 options[at] for at in np.argsort(gains)[::-1][:_FINALISTS] if gains[at] > _LEAST_GAIN
             ]
@@ -206,6 +219,8 @@ class Search:
                 after, exact = losses(option, sample)
                 gain = before - after
                 luck = _SURENESS * np.sqrt(len(gain)) * gain.std() if len(gain) > 1 else 0.0
+                if pure and exact >= exact_before - _LEAST_GAIN:
+                    luck = max(luck, _LEAST_SHARE * before.sum())
                 if (sure := gain.sum() - luck + exact_before - exact) > most:
                     best, most = option, sure
             put(best)
@@ -247,7 +262,7 @@ def _inputs_of(record: Instruction) -> set[str]:
     if Write.RESULT in roles and not {"first", "merged", "unneeded"} & names:
         names.add("destination")
     extra = {
-        "memory": record.load.size,
+        "copies": record.copies, "memory": record.load.size,
         "other_result": Write.OTHER_RESULT in roles,
         "flags_result": roles > {Write.FLAGS},
     }
