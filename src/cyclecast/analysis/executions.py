@@ -40,7 +40,7 @@ STEP_COLUMNS = 3
 ) = (1 << bit for bit in range(6))
 
 # An execution. ROW indexes the blocks' instructions. SOURCE counts back in stores, to the one that a load
-# reads or aliases. AMOUNT is a branch's HISTORY, or the bytes of a string instruction. DISTANCE counts back in
+# reads or aliases. AMOUNT is a branch's HISTORY, or a string instruction's count. DISTANCE counts back in
 # instructions, to the last time that this one ran.
 ROW, FLAGS, SOURCE, AMOUNT, DISTANCE = range(5)
 EXECUTION_COLUMNS = 5
@@ -105,7 +105,7 @@ def _facts(isa: str) -> RecordTable:
 
 
 def _new_scratch() -> tuple[Any, ...]:
-    """The latest store to each byte of some pages, the stores in flight, the registers, and a count of stores."""
+    """The latest store to each byte of some pages, the stores in flight, the registers and a store count."""
     stores = np.zeros((STORES_IN_FLIGHT, 6), np.int64)
     return np.zeros(_PAGES * _PAGE, np.int64), stores, np.zeros(REGISTERS, np.int64), np.ones(1, np.int64)
 
@@ -116,9 +116,10 @@ def execute(paths: WeightedPaths, operands: Operands | None = None) -> Execution
     most = int(np.add.reduce(blocks.lengths.take(paths.steps[:, BLOCK])))
     columns, weights = np.empty((most, EXECUTION_COLUMNS), np.int32), np.empty(most)
     starts, footprints = np.zeros((2, len(paths.starts)), np.int64)
+    facts = _facts(blocks.isa)(blocks.instructions).reshape(-1, _FACTS)
     count = _execute(
         most, *paths[1:], blocks.starts, blocks.encoding, blocks.instruction, blocks.displacement,
-        blocks.immediate, blocks.end, blocks.registers, _facts(blocks.isa)(blocks.instructions).reshape(-1, _FACTS),
+        blocks.immediate, blocks.end, blocks.registers, facts,
         *operands, forms.STACK_POINTER, forms.ENTRY_STACK_OFFSET, forms.COUNT_REGISTER,
         columns, weights, starts, footprints, np.zeros((len(blocks.instruction), 3), np.int64),
         *scratch(_new_scratch),

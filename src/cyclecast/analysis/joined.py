@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from cyclecast.analysis.addresses import PARTIAL, follow_addresses
 from cyclecast.analysis.paths import FORWARDED, INSTRUCTION, STALLED, STEP, BlockPaths
-from cyclecast.isa.blocks import Blocks, Integers, is_branch, members, offsets
+from cyclecast.isa.blocks import Blocks, Integers, members, offsets
 from cyclecast.isa.operands import tabulate_operands
 
 
@@ -60,23 +60,12 @@ def sum_runs(amounts: NDArray[np.float64], starts: Integers) -> NDArray[np.float
     return np.diff(np.append(0, amounts.cumsum())[starts])
 
 
-def ends_in_branch(blocks: Blocks) -> NDArray[np.bool_]:
-    return _ends_in_branch(blocks, np.arange(len(blocks)))
-
-
-def _ends_in_branch(blocks: Blocks, chosen: Integers) -> NDArray[np.bool_]:
-    stops = blocks.starts[chosen + 1]
-    found = stops > blocks.starts[chosen]
-    found[found] = is_branch(blocks.instructions)[blocks.instruction[stops[found] - 1]]
-    return found
-
-
 def taken_steps(paths: BlockPaths, blocks: Blocks) -> NDArray[np.bool_]:
     """The steps that the next does not follow in memory. A branch that ends its path counts as taken."""
     own = paths.compacted() if len(paths.block) < len(paths.codes) else paths
     ends = own.addresses + np.fromiter(map(len, own.codes), np.int64, len(own.codes))
     is_taken = np.roll(own.addresses[own.block], -1) != ends[own.block]
-    is_taken[paths.last_steps] = _ends_in_branch(blocks, paths.block[paths.last_steps])
+    is_taken[paths.last_steps] = blocks.end_in_branch[paths.block[paths.last_steps]]
     return is_taken if paths.calls is None else is_taken | paths.calls[paths.block]
 
 

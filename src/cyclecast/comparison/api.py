@@ -90,7 +90,7 @@ def _load(source: Source, request: Request) -> tuple[Program, Model]:
     code, model = load(source, request)
     if not isinstance(code, Program):
         raise CyclecastError(f"{code.name} is a table, which has no functions to compare")
-    if not model.card.network("cycles", "unrolled"):
+    if not model.card.trained("cycles", "unrolled"):
         raise CyclecastError(f"the {model.card.cpu} model does not predict the cycles of blocks")
     return code, model
 

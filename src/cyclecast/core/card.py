@@ -1,16 +1,17 @@
 """The card: what a model folder says about itself, in card.json."""
 
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct
 
 from cyclecast.labels.kinds import Definition, Quantity
 
 # Weights mean nothing without the features that they were trained on, so those are part of the format too.
-FORMAT_VERSION = 1
+NETWORKS_FORMAT, CORE_FORMAT = 1, 2  # a folder has the lowest that holds it
 LONG = 20  # instructions from which a block counts as long
 LENGTH_GROUPS = f"1-{LONG - 1}", f"{LONG}+"
 
+PathKind = Literal["unrolled", "loop", "call"]
 Positive = Annotated[float, Meta(gt=0, lt=1e15)]
 FileName = Annotated[str, Meta(pattern=r"^[a-z0-9][a-z0-9.-]*\Z")]
 
@@ -57,23 +58,26 @@ class Interval(Struct, frozen=True):
     high: Annotated[float, Meta(ge=0)]
 
 
-class Network(Struct, frozen=True, kw_only=True, omit_defaults=True):
-    """One trained network, which predicts one quantity under one definition."""
+class Trained(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """Whatever predicts one quantity under one definition."""
 
     quantity: Quantity
     definition: Definition
     label_source: str
     architecture: str
     preset: str
-    config: dict[str, Any]
-    encoding: str
     parameters: int
-    scale: Positive  # the label that an output of 1 stands for
-    least: Positive  # the smallest training label
     training: Training
     held_out: HeldOut | None = None
     hardware_checks: list[HardwareCheck] = []
     intervals: list[Interval] = []
+
+
+class Network(Trained, frozen=True, kw_only=True, omit_defaults=True):
+    config: dict[str, Any]
+    encoding: str
+    scale: Positive  # the label that an output of 1 stands for
+    least: Positive  # the smallest training label
     # Each file's name holds the start of its SHA-256.
     vocabulary: FileName
     weights: FileName
@@ -89,12 +93,66 @@ class Network(Struct, frozen=True, kw_only=True, omit_defaults=True):
         return [self.weights, *filter(None, [self.adapters])]
 
 
-class Card(Struct, frozen=True, kw_only=True):
+class Judged(Struct, frozen=True):
+    """What paths of one kind that a core model did not fit say about it."""
+
+    held_out: HeldOut | None
+    intervals: list[Interval]
+
+
+class CoreCard(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """A CPU's table and its correction."""
+
+    label_source: str
+    training: Training
+    rows: int
+    judged: Annotated[dict[PathKind, Judged], Meta(min_length=3)]
+    hardware_checks: list[HardwareCheck] = []
+    forms: FileName
+    figures: FileName
+    correction: FileName
+
+    @property
+    def files(self) -> list[str]:
+        return [self.forms, self.figures, self.correction]
+
+    def as_trained(self, definition: Definition) -> Trained:
+        judged = self.judged["call" if definition == "context" else definition]
+        return Trained(
+            quantity="cycles",
+            definition=definition,
+            label_source=self.label_source,
+            architecture="table",
+            preset="pipeline",
+            parameters=self.rows,
+            training=self.training,
+            held_out=None if definition == "context" else judged.held_out,
+            hardware_checks=self.hardware_checks,
+            intervals=judged.intervals,
+        )
+
+
+class Card(Struct, frozen=True, kw_only=True, omit_defaults=True):
     format: int
     cpu: str
     isa: str
     extensions: list[str] | None  # the optional ones that the CPU has; None where that is not known
-    networks: Annotated[list[Network], Meta(min_length=1)]
+    networks: list[Network]
+    core: CoreCard | None = None
+
+    def __post_init__(self) -> None:
+        if not (self.networks or self.core):
+            raise ValueError("it has neither a table nor a network")
+
+    @property
+    def files(self) -> set[str]:
+        return {name for part in (*self.networks, self.core) if part for name in part.files}
+
+    def trained(self, quantity: Quantity, definition: Definition) -> Trained | None:
+        """What prices a table's rows: a network for just such labels, or else the core model."""
+        if network := self.network(quantity, definition):
+            return network
+        return self.core.as_trained(definition) if self.core and quantity == "cycles" else None
 
     def network(self, quantity: Quantity, definition: Definition) -> Network | None:
         return next((n for n in self.networks if (n.quantity, n.definition) == (quantity, definition)), None)

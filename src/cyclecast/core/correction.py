@@ -4,9 +4,10 @@ A small network reads a path's totals. It may move the figure by LIMIT at most, 
 or the dependencies allow. It also predicts the error that is left, which scales the interval.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from cyclecast.core.machine import Floats, Machine
 from cyclecast.core.pipeline import TOTAL
@@ -20,7 +21,7 @@ _LEAST_CYCLES = 0.01
 
 
 class Correction(NamedTuple):
-    layers: list[Floats]  # the last row of each is its bias
+    layers: list[NDArray[Any]]  # the last row of each is its bias
 
     def hidden(self, features: Floats) -> list[Floats]:
         """The input of each layer, and then the output."""
@@ -49,7 +50,7 @@ def floor(totals: Floats, cycles: Floats) -> Floats:
 
 
 def features(totals: Floats, cycles: Floats) -> Floats:
-    """Each total for one cycle, and how long the path runs between branches and between the exits of loops."""
+    """Each total for one cycle, and how long the path runs between taken branches."""
     rates = totals / cycles[:, None]
     rates[:, [TOTAL.own_cycles, TOTAL.floating_loads, TOTAL.floating_stores]] = (
         0  # which a timer's paths lack

@@ -12,7 +12,7 @@ from typing import Any
 
 import msgspec
 
-from cyclecast.core.card import FORMAT_VERSION, Card, Network, Words
+from cyclecast.core.card import CORE_FORMAT, NETWORKS_FORMAT, Card, Network, Words
 from cyclecast.errors import CyclecastError
 from cyclecast.files import write_together
 from cyclecast.inputs.reading import decoded
@@ -41,12 +41,12 @@ class Model:
     def damaged(self, cause: object) -> CyclecastError:
         return _damaged(self.folder, cause)
 
-    def read(self, name: str) -> bytes:
+    def read(self, name: str, may_be_edited: bool = False) -> bytes:
         try:
             content = (self.folder / name).read_bytes()
         except FileNotFoundError:
             raise self.damaged(f"{name} is missing") from None
-        if f".{_checksum(content)}." not in name:
+        if not (may_be_edited or is_intact(name, content)):
             raise self.damaged(f"{name} does not match its checksum")
         return content
 
@@ -77,6 +77,10 @@ def _checksum(content: bytes) -> str:
     return sha256(content).hexdigest()[:_CHECKSUM_DIGITS]
 
 
+def is_intact(name: str, content: bytes) -> bool:
+    return f".{_checksum(content)}." in name
+
+
 def file_name(stem: str, suffix: str, content: bytes) -> str:
     return f"{stem}.{_checksum(content)}.{suffix}"
 
@@ -95,7 +99,7 @@ def _parse_card(folder: Path, content: bytes) -> Model:
     try:
         text = decoded(content)
         version = msgspec.json.decode(text, type=_Version).format
-        if version != FORMAT_VERSION:
+        if version not in (NETWORKS_FORMAT, CORE_FORMAT):
             raise CyclecastError(f"the model in {folder} has format {version}; upgrade cyclecast to read it")
         return Model(folder, msgspec.json.decode(text, type=Card))
     except (msgspec.DecodeError, RecursionError) as error:
@@ -120,19 +124,22 @@ def save_files(folder: Path, files: dict[str, bytes], card_name: str, card: obje
     write_together(folder, files | {card_name: msgspec.json.format(msgspec.json.encode(card)) + b"\n"})
     for stem in {name.partition(".")[0] for name in files}:
         for path in folder.glob(f"{stem}.{'[0-9a-f]' * _CHECKSUM_DIGITS}.*"):
-            if path.name not in needed and f".{_checksum(path.read_bytes())}." in path.name:
+            if path.name not in needed and is_intact(path.name, path.read_bytes()):
                 path.unlink()
 
 
 def save_model(folder: Path, card: Card, files: dict[str, bytes]) -> Model:
-    """Put the card's networks in the folder, keeping any there for another quantity or definition."""
+    """Put the card's parts in the folder, keeping any there that they do not replace."""
     old = existing_card(folder, card.cpu, card.isa)
     old_networks = old.networks if old else []
     networks = [n for n in old_networks if not card.network(n.quantity, n.definition)] + card.networks
     networks.sort(key=lambda network: (network.quantity, network.definition != "unrolled"))
-    card = msgspec.structs.replace(card, networks=networks)
-    needed = {name for network in networks for name in network.files}
-    save_files(folder, files, CARD, card, needed)
-    for name in {name for network in old_networks for name in network.files} - needed:
+    core = card.core or (old.core if old else None)
+    card = msgspec.structs.replace(
+        card, format=CORE_FORMAT if core else NETWORKS_FORMAT, networks=networks, core=core
+    )
+    save_files(folder, files, CARD, card, card.files)
+    # An old table goes with `save_files`, which spares one that was edited by hand.
+    for name in {name for network in old_networks for name in network.files} - card.files:
         (folder / name).unlink(missing_ok=True)
     return Model(folder, card)

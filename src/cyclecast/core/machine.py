@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from cyclecast.analysis.executions import Executions
 from cyclecast.compiled import scratch
 from cyclecast.core import pipeline
-from cyclecast.core.pipeline import Shape, Times
+from cyclecast.core.pipeline import Shape, Stalls, Times
 from cyclecast.core.table import DOMAINS, INPUTS, CoreTable, Row
 from cyclecast.isa import backend
 from cyclecast.isa.blocks import Blocks, Integers
@@ -20,6 +20,7 @@ from cyclecast.isa.tabulating import RecordTable, record_test
 
 Floats = NDArray[np.float64]
 _NO_TIMES = np.zeros((0, len(Times._fields)))
+_NO_STALLS = np.zeros((0, len(Stalls._fields)))
 _SCAN_COST = 3  # of the pipeline for one instruction, in plain scans
 
 
@@ -78,6 +79,7 @@ class Machine:
         self._lock = Lock()
         self._numbered = RecordTable(lambda record: array("q", [self._number(record)]).tobytes(), np.int64)
         self.find = cache(self._find)
+        self.is_guess = record_test(lambda record: self.find(self._forms.row_name(record)).is_guess)
 
     def _find(self, name: str) -> Found:
         for each in (name, *(() if name in self.table.rows else self._forms.built_from(name))):
@@ -131,21 +133,23 @@ class Machine:
         chosen: Integers,
         work: int,
         times: Floats = _NO_TIMES,
-        rows: Floats | None = None,
+        stalls: Floats = _NO_STALLS,
     ) -> Floats:
         """A row of pipeline.TOTALS for each chosen path. `work` is about how many instructions they run."""
         totals = np.zeros((len(chosen), pipeline.TOTALS))
-        numbers = self.rows if rows is None else rows, self.core, self.bypasses
+        numbers = self.rows, self.core, self.bypasses, stalls
         pipeline.run_pipeline(
             _SCAN_COST * work, chosen, *bound, *numbers, totals, times, *scratch(pipeline.new_scratch)
         )
         return totals
 
-    def totals(self, executions: Executions, times: Floats = _NO_TIMES) -> Floats:
+    def totals(
+        self, executions: Executions, times: Floats = _NO_TIMES, stalls: Floats = _NO_STALLS
+    ) -> Floats:
         chosen = np.arange(len(executions.footprints))
-        return self.run(self.bind(executions), chosen, len(executions.weights), times)
+        return self.run(self.bind(executions), chosen, len(executions.weights), times, stalls)
 
-    def timeline(self, executions: Executions) -> tuple[Floats, Floats]:
+    def timeline(self, executions: Executions, stalls: Floats = _NO_STALLS) -> tuple[Floats, Floats]:
         """The totals, and a row of pipeline.Times for each execution."""
         times = np.zeros((len(executions.weights), len(Times._fields)))
-        return self.totals(executions, times), times
+        return self.totals(executions, times, stalls), times

@@ -127,8 +127,21 @@ class Times(NamedTuple):
     role: int  # of that register, as a Read
 
 
+class Stalls(NamedTuple):
+    """The cycles that a traced run's events add to one execution."""
+
+    redirect: int  # from when the branch before it is done, which was mispredicted; 0 for none
+    fetch: int
+    load: int  # to its latency
+    transfer: int  # for which its load has the way to the outer caches to itself
+    store: int  # to its commit
+
+
 # Each field holds its own index.
-SHAPE, TOTAL, TIME = (kind(*range(len(kind._fields))) for kind in (Shape, Totals, Times))  # type: ignore[attr-defined]
+SHAPE = Shape(*range(len(Shape._fields)))
+TOTAL = Totals(*range(len(Totals._fields)))
+TIME = Times(*range(len(Times._fields)))
+STALL = Stalls(*range(len(Stalls._fields)))
 _CORE = Core(*range(len(Core._fields)))
 FIRST_PORT = TOTAL.domains + len(DOMAINS)
 TOTALS = FIRST_PORT + len(PORT_NAMES)
@@ -137,7 +150,7 @@ _DESTINATION, _MEMORY = LATENCIES + INPUTS.index("destination"), LATENCIES + INP
 _CARRY, _ADDRESS, _RESULT, _FLAGS, _TRACKED = Read.CARRY, Read.BASE, Write.RESULT, Write.FLAGS, Write.TRACKED
 _LOAD_DOMAIN, _PORTS = DOMAINS.index("load"), len(PORT_NAMES)
 _CYCLES, _RING = (1 << 16) - 1, (1 << 11) - 1  # masks: of the calendar, and of what is in flight
-_USED, _LEAVING, _HELD, _DAY = 0, 1, 4, 6  # a cycle's ports, schedulers and units
+_USED, _LEAVING, _HELD, _DAY = 0, 1, 4, 7  # a cycle's ports, schedulers and units
 _GENERAL, _VECTOR, _MEMORY_QUEUE = range(3)
 _WAITING, _FRESH, _FIRST_FREE, _DEMAND, _SLOW, _PORT = 0, 1, 2, 3, 4, 6  # of a port
 _SLOW_LATENCY, _ERA = 3, 32  # a count of slow operations halves after so many cycles
@@ -145,6 +158,7 @@ _NOW, _HORIZON, _SETS, _BOOKED, _QUEUED, _UNIT_FREE = 0, 1, 2, 3, 4, 7
 _READY, _CHAIN, _DOMAIN, _WRITER = range(4)  # of a register
 _RETIRED, _SLOTS_BEFORE, _ISSUED, _LOAD_RETIRED = range(4)
 _DATA, _SENT, _DATA_CHAIN, _COMMITTED, _STORER, _STORED_VECTOR = range(6)
+_TRANSFERS = 2  # the unit after the two dividers
 _WHOLE = 256  # a cycle of a unit that is not pipelined
 _LONG_HOLD = 32  # cycles, beyond which such a unit is taken in program order
 _FETCHED_AHEAD = 64  # instructions
@@ -158,7 +172,7 @@ def new_scratch() -> tuple[Any, ...]:
     return (
         np.zeros((_CYCLES + 1, _DAY), np.int32),
         np.zeros((_PORTS, _PORT), np.int64),
-        np.zeros(9, np.int64),
+        np.zeros(10, np.int64),
         np.zeros((REGISTERS, 4)),
         np.zeros((_RING + 1, 4)),
         np.zeros((_RING + 1, 6)),
@@ -171,8 +185,9 @@ def new_scratch() -> tuple[Any, ...]:
 def run_pipeline(
     chosen: Any, starts: Any, footprints: Any, columns: Any, weights: Any, encoding: Any, instruction: Any,
     read_starts: Any, reads: Any, write_starts: Any, writes: Any,
-    shapes: Any, row_numbers: Any, rows: Any, core: Any, bypasses: Any, totals: Any, times: Any,
-    calendar: Any, ports: Any, state: Any, registers: Any, flight: Any, stores: Any, sets: Any, lowest_bit: Any,
+    shapes: Any, row_numbers: Any, rows: Any, core: Any, bypasses: Any, stalls: Any, totals: Any, times: Any,
+    calendar: Any, ports: Any, state: Any, registers: Any, flight: Any, stores: Any, sets: Any,
+    lowest_bit: Any,
 ) -> None:  # fmt: skip
     """Fills a row of `totals` for each chosen path, and one of `times` for each execution if it has any."""
     width, delay = core[_CORE.width], int(core[_CORE.dispatch_delay])
@@ -293,7 +308,7 @@ def run_pipeline(
         fetch_width = core[
             _CORE.decode_width if footprints[path] > core[_CORE.op_cache] else _CORE.fetch_width
         ]
-        fetched = last_taken = issue = retired = committed = finished = longest_chain = 0.0
+        fetched = last_taken = issue = retired = committed = finished = longest_chain = done = 0.0
         issued_slots = replays = address_known = general_busy = vector_busy = 0.0
         oldest, loads, stored, last_wide, is_fused = first, 0, 0, -(1 << 30), False
         for i in range(first, last):
@@ -330,6 +345,10 @@ def run_pipeline(
             is_buffered = 0 < columns[i, DISTANCE] <= core[_CORE.loop_buffer]
             if i - _FETCHED_AHEAD >= first:
                 fetched = max(fetched, flight[i - _FETCHED_AHEAD & _RING, _ISSUED])
+            if len(stalls):
+                if stalls[i, STALL.redirect]:
+                    fetched = max(fetched, done - delay + stalls[i, STALL.redirect])
+                fetched += stalls[i, STALL.fetch]
             if flags & CROSSES_LINE and not is_buffered:
                 if core[_CORE.fetches_whole_cycles]:
                     fetched = last_taken = max(float(int(fetched + 0.999)), last_taken + 1)
@@ -409,19 +428,19 @@ def run_pipeline(
                 if stage == -2 and load_size:
                     allowed = int(core[_CORE.vector_load_ports if is_vector else _CORE.load_ports])
                     at = max(address, dispatch, address_known * core[_CORE.waits_for_store_addresses])
-                elif stage == -1 and load_size:
-                    if replays >= 1:
-                        replays -= 1
-                        allowed, at = (
-                            int(core[_CORE.vector_load_ports if is_vector else _CORE.load_ports]),
-                            loaded,
-                        )
+                elif stage == -1 and load_size and replays >= 1:
+                    allowed = int(core[_CORE.vector_load_ports if is_vector else _CORE.load_ports])
+                    replays, at = replays - 1, loaded
                 if stage == 0:
                     if load_size:
                         latency = core[_CORE.vector_load_latency if is_vector else _CORE.load_latency]
                         latency += core[_CORE.wide_load] * (load_size > 16)
                         latency += core[_CORE.indexed_load] * shapes[record, SHAPE.is_indexed]
                         latency += core[_CORE.split_load] * (flags & SPLIT_LOAD > 0)
+                        if len(stalls):
+                            if stalls[i, STALL.transfer]:
+                                loaded = hold(_TRANSFERS, loaded, stalls[i, STALL.transfer])
+                            latency += stalls[i, STALL.load]
                         loaded += latency + core[_CORE.aliasing] * is_replayed
                         loaded_chain, from_store = address_chain + latency, False
                         if flags & (FORWARDED | FAILS_TO_FORWARD):
@@ -474,7 +493,11 @@ def run_pipeline(
                     at = max(result + late, dispatch)
                 if allowed:
                     start, port = book(out, weight, allowed, at, into, policy, slot)
-                    started, used, port_wait = started if used else start, used | 1 << port, port_wait + start - at
+                    started, used, port_wait = (
+                        started if used else start,
+                        used | 1 << port,
+                        port_wait + start - at,
+                    )
                     if stage == -2:
                         loaded, halves = start, 1 + (flags & SPLIT_LOAD > 0)
                         is_replayed = bool(flags & ALIASES) and stores[source, _COMMITTED] > start
@@ -531,6 +554,8 @@ def run_pipeline(
                 cost = core[_CORE.store_to_new_line if flags & NEW_LINE else _CORE.store_to_same_line]
                 cost = max(cost, core[_CORE.store_of_512_bits] * (store_size > 32))
                 cost = max(cost, core[_CORE.narrow_store] * (store_size < 4))
+                if len(stalls):
+                    cost += stalls[i, STALL.store]
                 committed = max(
                     committed + cost + core[_CORE.split_store] * (flags & SPLIT_STORE > 0), retired
                 )
@@ -592,7 +617,9 @@ def run_pipeline(
             if store_size:
                 totals[out, TOTAL.vector_stores if is_vector else TOTAL.stores] += weight
                 totals[out, TOTAL.store_bytes] += weight * store_size / 64
-                totals[out, TOTAL.string_bytes] += weight * store_size * columns[i, AMOUNT] * (repeats > 0) / 64
+                totals[out, TOTAL.string_bytes] += (
+                    weight * store_size * columns[i, AMOUNT] * (repeats > 0) / 64
+                )
                 totals[out, TOTAL.wide_stores] += weight * (store_size > 32)
                 totals[out, TOTAL.narrow_stores] += weight * (store_size < 4)
                 totals[out, TOTAL.new_lines] += weight * (flags & NEW_LINE > 0)

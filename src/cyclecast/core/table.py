@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 PORT_NAMES = "0123456789ABCDEFGHIJKLMN"
@@ -111,6 +111,7 @@ class CoreTable:
     units: Mapping[str, int]  # a set of ports for each kind of work, such as "multiplies"
     bypasses: Mapping[tuple[str, str], float]  # extra cycles, from one of DOMAINS to another
     rows: Mapping[str, Row]  # by the names that an instruction set's `forms` module gives
+    memory: Mapping[str, float] = field(default_factory=dict)  # its caches, and what a miss costs
 
 
 def port_set_text(ports: int) -> str:

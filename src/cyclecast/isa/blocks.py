@@ -92,6 +92,13 @@ class Blocks:
     def lengths(self) -> Integers:
         return self.starts[1:] - self.starts[:-1]
 
+    @property
+    def end_in_branch(self) -> NDArray[np.bool_]:
+        stops = self.starts[1:]
+        found = stops > self.starts[:-1]
+        found[found] = is_branch(self.instructions)[self.instruction[stops[found] - 1]]
+        return found
+
     def filled(self, numbers: Integers, encodings: Integers) -> Integers:
         """Register numbers from the records of these encodings, with each slot filled."""
         return np.where(

@@ -9,20 +9,32 @@ from typing import TYPE_CHECKING, Any
 
 from cyclecast.analysis.program import Program
 from cyclecast.compiled import Scan
-from cyclecast.core.card import Network
+from cyclecast.core.card import Trained
 from cyclecast.core.folder import Model
 from cyclecast.core.lookup import default_model, find_model, fitting
 from cyclecast.errors import CyclecastError
 from cyclecast.host import host_cpu
 from cyclecast.isa import canonical_isa
-from cyclecast.labels.kinds import IN_CONTEXT, Definition
+from cyclecast.labels.kinds import IN_CONTEXT, Definition, Quantity
 from cyclecast.memory import collector_paused
 from cyclecast.prediction.clock import Clock
-from cyclecast.prediction.pricing import Pricer
+from cyclecast.prediction.core_paths import ProgramPaths
+from cyclecast.prediction.core_predictor import core_model
+from cyclecast.prediction.costs import Costs
+from cyclecast.prediction.pricing import Pricer, block_costs, block_predictor
 from cyclecast.prediction.result import SCHEMA, BlockCost, Prediction, Undecoded
 from cyclecast.prediction.selections import Selection
 from cyclecast.prediction.sources import Content, Source, read_source
-from cyclecast.prediction.steps import overlaps_blocks, price_steps, readable_codes, steps_as_given
+from cyclecast.prediction.steps import (
+    ProgramSteps,
+    Steps,
+    is_lone_block,
+    overlaps_blocks,
+    price_steps,
+    readable_codes,
+    steps_as_given,
+    steps_beside,
+)
 from cyclecast.prediction.totals import LoopBounds, total_program
 from cyclecast.text import printable
 
@@ -103,7 +115,7 @@ def predict_loaded(code: "Program | Table", model: Model, request: Request) -> P
     if isinstance(code, Program):
         return predict_program(code, model, request)
     pricer = Pricer.of(model, request.definition)
-    result = _empty_result(code.name, pricer.network, model, request)
+    result = _empty_result(code.name, pricer.trained, model, request)
     result.blocks = pricer(code.blocks(), [0] * len(code))
     request.clock.apply(result.blocks)
     return result
@@ -144,23 +156,26 @@ def predict_program(program: Program, model: Model, request: Request) -> Predict
         weights = read_weights(request.weights, Path(program.name))
     blocks = [block for function in program.functions for block in function.blocks]
     Scan.expect(2 * sum(block.instructions for block in blocks))  # alone, and again along paths
-    if request.context is None:
+    if request.context is not None:
+        from cyclecast.prediction.static_paths import over_contexts
+
+        trained: Trained
+        trained, costs = over_contexts(program, model, request.context, request.bounds)
+        _finish_blocks(program, costs, model)
+        steps = steps_as_given(costs)
+    elif model.card.core and not is_lone_block(program):
+        trained = model.card.core.as_trained("unrolled")
+        costs, steps = _through_pipeline(program, model, request.bounds)
+    else:
         pricer = Pricer.of(model, "unrolled")
-        result = _empty_result(program.name, pricer.network, model, request)
-        costs = pricer(readable_codes(program), [block.address for block in blocks])
+        trained, costs = pricer.trained, pricer(readable_codes(program), [block.address for block in blocks])
         _finish_blocks(program, costs, model)
         steps = price_steps(program, costs, model)
         if len(blocks) > 1 and overlaps_blocks(model):
             from cyclecast.prediction.static_paths import reprice_along_paths
 
             reprice_along_paths(program, steps, model)
-    else:
-        from cyclecast.prediction.static_paths import over_contexts
-
-        network, costs = over_contexts(program, model, request.context, request.bounds)
-        result = _empty_result(program.name, network, model, request)
-        _finish_blocks(program, costs, model)
-        steps = steps_as_given(costs)
+    result = _empty_result(program.name, trained, model, request)
     totals = total_program(program, costs, steps, request.bounds)
     if program.selected is not None:  # the others are only there as callees
         totals = [(function, loops) for function, loops in totals if function.address in program.selected]
@@ -176,6 +191,24 @@ def predict_program(program: Program, model: Model, request: Request) -> Predict
     return result
 
 
+def _through_pipeline(
+    program: Program, model: Model, bounds: LoopBounds
+) -> tuple[list[BlockCost], ProgramSteps]:
+    """Cycles come from the core model, and any energy from its network."""
+    codes = readable_codes(program)
+    cycles, wholes = ProgramPaths(program, core_model(model), bounds).price()
+    by_quantity: dict[Quantity, Costs] = {"cycles": cycles}
+    if model.card.network("energy", "unrolled"):
+        by_quantity["energy"] = block_predictor(model, "energy", "unrolled")(codes)
+    addresses = [block.address for function in program.functions for block in function.blocks]
+    costs = block_costs(by_quantity, codes, addresses)
+    _finish_blocks(program, costs, model)
+    steps: dict[Quantity, Steps] = {"cycles": steps_beside(costs, wholes)}
+    if "energy" in by_quantity:
+        steps |= price_steps(program, costs, model, ("energy",)).quantities
+    return costs, ProgramSteps(steps, {}, False)
+
+
 def _finish_blocks(program: Program, costs: list[BlockCost], model: Model) -> None:
     """Name the callees, and take back the figures of code that the model does not read."""
     found = ((function.isa, block) for function in program.functions for block in function.blocks)
@@ -187,20 +220,22 @@ def _finish_blocks(program: Program, costs: list[BlockCost], model: Model) -> No
         costs[index].callee = block.callee
 
 
-def _empty_result(name: str, network: Network, model: Model, request: Request) -> Prediction:
-    card, energy_source = model.card, request.clock.energy_source(model.card, network.definition)
-    loops = None if network.definition == IN_CONTEXT else card.network(network.quantity, "loop")
-    errors = {group.lengths: group.error for group in network.held_out.by_length} if network.held_out else {}
+def _empty_result(name: str, trained: Trained, model: Model, request: Request) -> Prediction:
+    card, energy_source = model.card, request.clock.energy_source(model.card, trained.definition)
+    loops = None if trained.definition == IN_CONTEXT else card.trained(trained.quantity, "loop")
+    errors = {group.lengths: group.error for group in trained.held_out.by_length} if trained.held_out else {}
+    calls = card.core.judged["call"].held_out if card.core and trained.definition != IN_CONTEXT else None
     return Prediction(
         schema=SCHEMA,
         input=printable(name),
         isa=card.isa,
         cpu=card.cpu,
         host=host_cpu().name,
-        definition=network.definition,
-        label_source=network.label_source,
+        definition=trained.definition,
+        label_source=trained.label_source,
         loop_label_source=loops.label_source if loops else None,
         energy_source=energy_source,
         held_out_error=errors,
+        call_error=calls.error if calls else None,
         blocks=[],
     )

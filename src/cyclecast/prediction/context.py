@@ -15,7 +15,8 @@ from cyclecast.labels.kinds import IN_CONTEXT
 from cyclecast.networks.encoding import Batch
 from cyclecast.networks.path import encode_paths
 from cyclecast.networks.timeline import Core, Timeline
-from cyclecast.prediction.predictor import Costs, Floats, Predictor
+from cyclecast.prediction.costs import Costs, Floats
+from cyclecast.prediction.predictor import Predictor
 
 if TYPE_CHECKING:
     from cyclecast.papers.orxestra.prediction import SequencePredictor

@@ -4,7 +4,6 @@ import os
 import sys
 from collections import deque
 from collections.abc import Callable, Iterable
-from concurrent.futures import Future, ThreadPoolExecutor
 
 Job = Callable[[], None]
 
@@ -14,13 +13,19 @@ _MOST_QUEUED = 96  # bounds the memory that waiting jobs hold
 _SWITCH_SECONDS = 3e-4
 
 
-def run_overlapped(jobs: Iterable[Job]) -> None:
+def _cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def run_jobs(jobs: Iterable[Job], are_many: bool) -> None:
     """For jobs that spend nearly all their time outside the interpreter lock."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    cores = _cores() if are_many else 1
     if cores == 1:
         for job in jobs:
             job()
         return
+    from concurrent.futures import Future, ThreadPoolExecutor
+
     queued: deque[tuple[Future[None], Job]] = deque()
 
     def help_out(until: int) -> None:

@@ -1,45 +1,28 @@
 """Pricing blocks with one network of a model."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
 from functools import partial
 
 import numpy as np
-from numpy.typing import NDArray
 
-from cyclecast.core.card import Network
+from cyclecast.core.card import Network, Trained
 from cyclecast.core.folder import Model
 from cyclecast.errors import CyclecastError
-from cyclecast.isa.blocks import Blocks, Integers, decode_blocks, stretches
-from cyclecast.isa.instruction import lacking_extensions
+from cyclecast.isa import backend
+from cyclecast.isa.blocks import Blocks, Integers, decode_blocks
+from cyclecast.isa.instruction import Instruction
 from cyclecast.isa.tabulating import record_test
 from cyclecast.labels.kinds import IN_CONTEXT, Definition, Quantity
 from cyclecast.networks.encoding import ENCODINGS, Batch, Encoding, cut_batches, encoding_named
 from cyclecast.networks.graph import GraphEncoding
 from cyclecast.networks.runtime import Graph, run_graphs
 from cyclecast.networks.vocabulary import Vocabulary
+from cyclecast.prediction.core_predictor import CorePredictor, core_model
+from cyclecast.prediction.costs import UNSEEN_FACTOR, Costs, Refusals, chunks, forms_among
+from cyclecast.prediction.overlap import run_jobs
 from cyclecast.text import listed
 
-Floats = NDArray[np.float64]
-
 _BATCH_SIZE = 2048  # small enough that a batch's activations stay in the second-level cache
-_CHUNK_BYTES = 200_000  # decoded at once, while other cores run the graphs on the chunk before
-_UNSEEN_FACTOR = 2.0  # held-out data says little about an instruction that no training block held
-
-
-@dataclass(frozen=True)
-class Costs:
-    """One entry for each block. `value`, `low` and `high` are NaN for an unpriced one."""
-
-    value: Floats
-    low: Floats  # with `high`, a 90% interval; NaN too for a network that had no held-out data
-    high: Floats
-    predicted_error: Floats  # the network's own guess at its error, which the interval is scaled by
-    instructions: Integers  # the final branch included
-    lengths: Integers  # without it
-    unpriced: dict[int, str] = field(default_factory=dict)  # block: why
-    unseen: dict[int, list[str]] = field(default_factory=dict)  # block: forms that the network never saw
-    raised: set[int] = field(default_factory=set)  # blocks whose output was not positive
 
 
 class _Twins:
@@ -71,7 +54,9 @@ class Predictor:
     ) -> None:
         network = model.card.network(quantity, definition)
         if network is None:
-            has = listed([f"{n.definition} {n.quantity}" for n in model.card.networks])
+            has = listed(
+                [f"{n.definition} {n.quantity}" for n in model.card.networks] or ["cycles from its table"]
+            )
             raise CyclecastError(
                 f"the {model.card.cpu} model predicts {has}, but not {definition} {quantity}"
             )
@@ -79,15 +64,20 @@ class Predictor:
             raise model.damaged(f"unknown encoding '{network.encoding}'")
         self.card, self._damaged = model.card, model.damaged
         self.network: Network = network
+        self.trained: Trained = network
         self._encoding = encoding_named(network.encoding)
         words = model.words(network)
         if self._encoding.UNKNOWN not in words.words:
             raise model.damaged(f"its vocabulary is not for the encoding '{network.encoding}'")
         self._vocabulary = Vocabulary(words.words, self._encoding.UNKNOWN)
         forms = self._forms = set(words.forms)
-        extensions = self.card.extensions
-        self._is_unseen = record_test(lambda record: record.form not in forms)
-        self._is_lacking = record_test(lambda record: bool(lacking_extensions(record, extensions)))
+        self._core = partial(core_model, model) if self.card.core and quantity == "cycles" else None
+
+        def leaves_to_table(record: Instruction) -> bool:
+            return self._core is not None and backend(self.card.isa, "forms").form_of(record).is_mistimed
+
+        self._is_unseen = record_test(lambda record: record.form not in forms or leaves_to_table(record))
+        self._cannot_run = Refusals(self.card)
         self._shortest = np.array([interval.shortest for interval in network.intervals[1:]], np.int64)
         self._spreads = np.array([(interval.low, interval.high) for interval in network.intervals]).T
         weights, graphs = model.weights(network), [model.read(name) for name in network.graphs]
@@ -98,21 +88,14 @@ class Predictor:
 
     def __call__(self, codes: Sequence[bytes]) -> Costs:
         """Price each byte string as one block."""
-        count = len(codes)
-        figures, sizes = np.empty((4, count)), np.zeros((2, count), np.int64)
-        figures.fill(np.nan)
-        costs = Costs(figures[0], figures[1], figures[2], figures[3], sizes[0], sizes[1])
-        chunks, twins = _chunks(codes), _Twins()
-        jobs = (job for chunk in chunks for job in self._jobs(codes, chunk, costs, twins))
-        if len(chunks) == 1:
-            for job in jobs:
-                job()
-        else:
-            from cyclecast.prediction.overlap import run_overlapped
-
-            run_overlapped(jobs)
+        costs, parts, twins = Costs.blank(len(codes)), chunks(codes), _Twins()
+        run_jobs((job for chunk in parts for job in self._jobs(codes, chunk, costs, twins)), len(parts) > 1)
         twins.fill(costs)
         self.finish(costs)
+        if self._core and (places := list(costs.unseen)):  # a table knows forms that a network does not
+            costs.put(
+                places, CorePredictor(self._core(), self.network.definition)([codes[at] for at in places])
+            )
         return costs
 
     def has_seen(self, code: bytes) -> bool:
@@ -132,8 +115,7 @@ class Predictor:
         return costs
 
     def _unseen_forms(self, blocks: Blocks) -> dict[int, list[str]]:
-        found = blocks.holding(self._is_unseen(blocks.instructions))
-        return {block: list(dict.fromkeys(i.form for i in unseen)) for block, unseen in found.items()}
+        return forms_among(blocks, self._is_unseen(blocks.instructions))
 
     def _jobs(
         self, codes: Sequence[bytes], chunk: slice, costs: Costs, twins: _Twins
@@ -158,14 +140,12 @@ class Predictor:
                 yield partial(self._run, encoded.batch(chosen), first + chosen, costs)
 
     def _refusals(self, blocks: Blocks) -> dict[int, str]:
-        refusals = dict(blocks.faults)
+        refusals = self._cannot_run(blocks)
         if longest := self._encoding.LONGEST:
             for block in np.flatnonzero(blocks.lengths > longest).tolist():
-                refusals[block] = f"a {self.network.architecture} model reads at most {longest} instructions"
-        if self.card.extensions is not None:
-            for block, (first, *_) in blocks.holding(self._is_lacking(blocks.instructions)).items():
-                lacking = lacking_extensions(first, self.card.extensions)
-                refusals[block] = f"{self.card.cpu} lacks {lacking}, which '{first.form}' needs"
+                refusals.setdefault(
+                    block, f"a {self.network.architecture} model reads at most {longest} instructions"
+                )
         return refusals
 
     def _run(self, batch: Batch, places: Integers, costs: Costs) -> None:
@@ -192,7 +172,7 @@ class Predictor:
                 * predicted_error
             )
             if unseen := list(costs.unseen):
-                logs[:, unseen] = np.maximum(np.abs(logs[:, unseen]), np.log(_UNSEEN_FACTOR)) * [[-1], [1]]
+                logs[:, unseen] = np.maximum(np.abs(logs[:, unseen]), np.log(UNSEEN_FACTOR)) * [[-1], [1]]
             np.multiply(value, np.exp(np.maximum(logs[0], -10.0)), out=costs.low)
             np.multiply(value, np.exp(np.minimum(logs[1], 10.0)), out=costs.high)
 
@@ -201,10 +181,3 @@ def _fingerprints(encoded: Encoding, codes: Sequence[bytes]) -> Integers:
     if isinstance(encoded, GraphEncoding):
         return encoded.fingerprints()
     return np.fromiter(map(hash, codes), np.int64, len(codes))
-
-
-def _chunks(codes: Sequence[bytes]) -> list[slice]:
-    if sum(map(len, codes)) <= _CHUNK_BYTES:
-        return [slice(0, len(codes))]
-    filled = np.cumsum(np.fromiter(map(len, codes), np.int64, len(codes))) // _CHUNK_BYTES
-    return stretches(filled)

@@ -3,41 +3,62 @@
 import math
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from cyclecast.core.card import Card, Network
+from cyclecast.core.card import Card, Trained
 from cyclecast.core.folder import Model
 from cyclecast.labels.kinds import QUANTITIES, Definition, Quantity
-from cyclecast.prediction.predictor import Costs, Predictor
+from cyclecast.prediction.core_predictor import CorePredictor, core_model
+from cyclecast.prediction.costs import Costs
 from cyclecast.prediction.result import BlockCost
 
 DECIMALS = 4
 _RAISED = "the network's output was not positive, so this is the least label that it was trained on"
-_predictor = lru_cache(maxsize=16)(Predictor)
+
+
+class BlockPredictor(Protocol):
+    card: Card
+    trained: Trained
+
+    def __call__(self, codes: Sequence[bytes]) -> Costs: ...
+
+    def has_seen(self, code: bytes) -> bool: ...
+
+
+@lru_cache(maxsize=32)
+def block_predictor(model: Model, quantity: Quantity, definition: Definition) -> BlockPredictor:
+    """For blocks on their own, as Card.trained chooses."""
+    if model.card.core and quantity == "cycles" and not model.card.network(quantity, definition):
+        return CorePredictor(core_model(model), definition)
+    from cyclecast.prediction.predictor import Predictor
+
+    return Predictor(model, quantity, definition)
 
 
 class Pricer(NamedTuple):
-    """A model's networks for one definition."""
+    """What a model has for one definition."""
 
-    predictors: dict[Quantity, Predictor]
+    predictors: dict[Quantity, BlockPredictor]
 
     @classmethod
     @lru_cache(maxsize=16)
-    def of(cls, model: Model, *definitions: Definition) -> "Pricer":
+    def of(
+        cls, model: Model, *definitions: Definition, quantities: Sequence[Quantity] = QUANTITIES
+    ) -> "Pricer":
         """Each quantity under the first of these definitions that the model has it in."""
         predictors = {}
-        for quantity in QUANTITIES:
-            if known := [each for each in definitions if model.card.network(quantity, each)]:
-                predictors[quantity] = _predictor(model, quantity, known[0])
+        for quantity in quantities:
+            if known := [each for each in definitions if model.card.trained(quantity, each)]:
+                predictors[quantity] = block_predictor(model, quantity, known[0])
         # With none, asking for cycles raises the error that says what the model has.
-        return cls(predictors or {"cycles": Predictor(model, "cycles", definitions[0])})
+        return cls(predictors or {"cycles": block_predictor(model, "cycles", definitions[0])})
 
     @property
-    def network(self) -> Network:
+    def trained(self) -> Trained:
         """The one for cycles, unless the model has only energy."""
-        return next(iter(self.predictors.values())).network
+        return next(iter(self.predictors.values())).trained
 
     @property
     def card(self) -> Card:
@@ -69,7 +90,7 @@ def block_costs(
         for block, *figures in zip(blocks, *_figures(costs["energy"], len(codes)), strict=True):
             block.energy_nj, block.energy_low, block.energy_high = figures
     for cost in costs.values():
-        for index in {*cost.unpriced, *cost.unseen, *cost.raised}:
+        for index in {*cost.unpriced, *cost.unseen, *cost.raised, *cost.notes}:
             _flag(blocks[index], cost, index)
     return blocks
 
@@ -86,5 +107,4 @@ def _figures(costs: Costs | None, count: int) -> list[Iterable[float | None]]:
 def _flag(block: BlockCost, costs: Costs, index: int) -> None:
     block.unpriced = block.unpriced or costs.unpriced.get(index)
     block.unseen = tuple(dict.fromkeys((*block.unseen, *costs.unseen.get(index, ()))))
-    if index in costs.raised:
-        block.notes = (_RAISED,)
+    block.notes = (_RAISED,) if index in costs.raised else costs.notes.get(index, block.notes)

@@ -11,10 +11,9 @@ from typing import NamedTuple
 
 from cyclecast.analysis.dominators import depth_first
 from cyclecast.analysis.joining import is_taken, taken_last
-from cyclecast.analysis.program import Block, Function, Loop
+from cyclecast.analysis.program import RETURN, Block, Function, Loop, calls_on
 from cyclecast.prediction.steps import Steps
 
-RETURN = -1  # as the end of an edge
 _ARRIVED = -2
 
 
@@ -29,11 +28,6 @@ class Total(NamedTuple):
 
 UNCOSTED = Total(0.0, 0.0, 0.0, 0.0)
 UNKNOWN = Total(math.nan, 0.0, 0.0, math.inf)
-
-
-def calls_on(block: Block, target: int) -> bool:
-    """Whether this way out of the block makes its call: a conditional tail call may be passed by."""
-    return block.callee is not None and (target == RETURN or not block.returns)
 
 
 def _edges(
@@ -96,7 +90,14 @@ class Paths:
                 likely, own = likely + step, own + step
         likely = math.nan if is_irreducible else likely
         shortest, longest = self._range(path[0], end, order)
-        return Total(likely, own, min(shortest, likely), max(longest, likely)), before
+        shortest, longest = min(shortest, likely), max(longest, likely)
+        whole = self._steps.wholes.get((self._function.address, end))
+        if whole is None or not math.isfinite(likely):
+            return Total(likely, own, shortest, longest), before
+        # Shorter paths are taken to overlap as well as the likely one, and a detour not to overlap at all.
+        scale = whole.cycles / likely if likely else 1
+        total = Total(whole.cycles, whole.own, shortest * scale, longest - likely + whole.cycles)
+        return total, [cost * scale for cost in before]
 
     def _range(self, start: int, end: int, order: Iterable[int]) -> tuple[float, float]:
         """From `start` to `end`, through the blocks of `order`, which is reverse postorder."""

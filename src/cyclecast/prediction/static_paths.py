@@ -14,7 +14,7 @@ from cyclecast.core.folder import Model
 from cyclecast.errors import CyclecastError
 from cyclecast.isa.blocks import Integers, offsets, stretches
 from cyclecast.prediction.context import PathPredictor, averaged, context_predictor
-from cyclecast.prediction.predictor import Floats
+from cyclecast.prediction.costs import Floats
 from cyclecast.prediction.pricing import block_costs
 from cyclecast.prediction.result import BlockCost
 from cyclecast.prediction.steps import ProgramSteps, readable_codes
@@ -46,7 +46,7 @@ def reprice_along_paths(program: Program, steps: ProgramSteps, model: Model) -> 
     Any other block is priced as a call of its own. A loop that is priced as one block stays so. Which way
     a branch goes changes little on a core that runs out of order.
     """
-    falling, taken, _ = steps.quantities["cycles"]
+    falling, taken, *_ = steps.quantities["cycles"]
     predictor = context_predictor(model)
     assert isinstance(predictor, PathPredictor)
     firsts = offsets(np.array([len(function.blocks) for function in program.functions]))

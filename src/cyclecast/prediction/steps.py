@@ -1,19 +1,32 @@
 """What paths are added up from: each block with its branch taken or not, and whole loop iterations."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from cyclecast.analysis.joining import joined_paths, plain_loops
 from cyclecast.analysis.program import Program
 from cyclecast.core.folder import Model
 from cyclecast.isa import backend
-from cyclecast.labels.kinds import IN_CONTEXT, Quantity
+from cyclecast.labels.kinds import IN_CONTEXT, QUANTITIES, Quantity
 from cyclecast.prediction.pricing import Pricer
 from cyclecast.prediction.result import BlockCost, Cost
 
 # Unrolled labels leave the branch out. Where nothing better is known, a taken one holds up fetch for a cycle.
 _LEAST_TAKEN: dict[Quantity, float] = {"cycles": 1.0, "energy": 0.0}
+
+
+Key = tuple[int, int]  # a function's address, and a loop's header or RETURN for the call
+
+
+class Whole(NamedTuple):
+    """The cycles of a likely iteration or call that ran through the pipeline in one piece."""
+
+    cycles: float
+    own: float
+    low: float
+    high: float
+    notes: tuple[str, ...]
 
 
 class Steps(NamedTuple):
@@ -22,6 +35,7 @@ class Steps(NamedTuple):
     falling: list[float]
     taken: list[float]
     iterations: dict[int, float]  # by header address: a plain loop's likely path, priced as one block
+    wholes: Mapping[Key, Whole] = {}
 
 
 class ProgramSteps(NamedTuple):
@@ -44,6 +58,14 @@ def readable_codes(program: Program) -> list[bytes]:
     ]
 
 
+def is_lone_block(program: Program) -> bool:
+    """Whether it is straight code and no more, which is priced like a table's row."""
+    functions = program.functions
+    if len(functions) != 1 or len(functions[0].blocks) != 1:
+        return False
+    return not (functions[0].loops or functions[0].blocks[0].returns)
+
+
 def overlaps_blocks(model: Model) -> bool:
     """Whether it has a path network for a core that runs out of order. In order, blocks add up better."""
     network = model.card.network("cycles", IN_CONTEXT)
@@ -56,14 +78,26 @@ def steps_as_given(costs: Sequence[BlockCost], quantities: Iterable[Quantity] = 
     return ProgramSteps({quantity: Steps(each, each, {}) for quantity, each in amounts.items()}, {}, False)
 
 
+def steps_beside(costs: Sequence[BlockCost], wholes: Mapping[Key, Whole]) -> Steps:
+    """With `wholes` for the likely paths, blocks only say how much other paths differ from those."""
+    falling = [_amount(cost, "cycles") for cost in costs]
+    return Steps(falling, [max(amount, _LEAST_TAKEN["cycles"]) for amount in falling], {}, wholes)
+
+
 def price_both_ways(
-    model: Model, codes: Sequence[bytes], costs: Sequence[BlockCost], is_conditional: Sequence[bool]
+    model: Model,
+    codes: Sequence[bytes],
+    costs: Sequence[BlockCost],
+    is_conditional: Sequence[bool],
+    quantities: Sequence[Quantity] = QUANTITIES,
 ) -> dict[Quantity, tuple[list[float], list[float]]]:
     """Each block on its own, with its branch falling through and taken. `costs` has the unrolled figures."""
-    unrolled, looped = Pricer.of(model, "unrolled"), Pricer.of(model, "loop", "unrolled")
+    unrolled, looped = (
+        Pricer.of(model, *first, "unrolled", quantities=quantities) for first in ((), ("loop",))
+    )
     isa = backend(model.card.isa, "decode")
     # A loop network that has met returns was trained on every sort of taken branch, not only on loops.
-    knows_branches = looped.network.definition == "loop" and looped.has_seen(isa.RETURN)
+    knows_branches = looped.trained.definition == "loop" and looped.has_seen(isa.RETURN)
     with_branches = looped(codes, [0] * len(codes)) if knows_branches else costs
     stand_in = unrolled([isa.NOT_TAKEN], [0])[0] if isa.NOT_TAKEN else None
     ways = {}
@@ -81,24 +115,26 @@ def price_both_ways(
     return ways
 
 
-def price_steps(program: Program, costs: Sequence[BlockCost], model: Model) -> ProgramSteps:
+def price_steps(
+    program: Program, costs: Sequence[BlockCost], model: Model, quantities: Sequence[Quantity] = QUANTITIES
+) -> ProgramSteps:
     """`costs` holds every function's blocks, in order, under the unrolled definition."""
     blocks = [block for function in program.functions for block in function.blocks]
-    if len(blocks) == 1 and not program.functions[0].loops and not blocks[0].returns:
-        return steps_as_given(costs, Pricer.of(model, "unrolled").predictors)
-    looped = Pricer.of(model, "loop", "unrolled")
-    has_loop_labels = looped.network.definition == "loop"
+    if is_lone_block(program):
+        return steps_as_given(costs, Pricer.of(model, "unrolled", quantities=quantities).predictors)
+    looped = Pricer.of(model, "loop", "unrolled", quantities=quantities)
+    has_loop_labels = looped.trained.definition == "loop"
     plain = plain_loops(program)
     headers = [function.blocks[loop.header].address for function, loop in plain]
     iterations = dict(
         zip(headers, looped(joined_paths(plain, program.isa), headers) if plain else (), strict=True)
     )
     is_conditional = [len(block.successors) + block.returns > 1 for block in blocks]
-    quantities = {}
+    found = {}
     for quantity, ways in price_both_ways(
-        model, [block.code for block in blocks], costs, is_conditional
+        model, [block.code for block in blocks], costs, is_conditional, quantities
     ).items():
         least = _LEAST_TAKEN[quantity] * (not has_loop_labels)
         whole = {header: max(_amount(cost, quantity), least) for header, cost in iterations.items()}
-        quantities[quantity] = Steps(*ways, whole)
-    return ProgramSteps(quantities, iterations, has_loop_labels)
+        found[quantity] = Steps(*ways, whole)
+    return ProgramSteps(found, iterations, has_loop_labels)

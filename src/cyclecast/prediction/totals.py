@@ -7,12 +7,21 @@ from functools import partial
 from itertools import accumulate, islice, pairwise
 from typing import Any
 
-from cyclecast.analysis.components import components
-from cyclecast.analysis.program import INDIRECT, SYSTEM, Block, Function, Loop, Program
+from cyclecast.analysis.program import (
+    INDIRECT,
+    RETURN,
+    SYSTEM,
+    Block,
+    Function,
+    Loop,
+    Program,
+    callees_first,
+    calls_on,
+)
 from cyclecast.errors import CyclecastError
 from cyclecast.labels.kinds import Quantity
 from cyclecast.prediction.pricing import DECIMALS
-from cyclecast.prediction.ranges import RETURN, UNCOSTED, UNKNOWN, Paths, Total, calls_on
+from cyclecast.prediction.ranges import UNCOSTED, UNKNOWN, Paths, Total
 from cyclecast.prediction.result import BlockCost, FunctionCost, LoopCost, PathCost
 from cyclecast.prediction.steps import ProgramSteps
 
@@ -46,13 +55,9 @@ def total_program(
     headers = {function.blocks[loop.header].address for function in functions for loop in function.loops}
     if strange := sorted(bounds.by_header.keys() - headers):
         raise CyclecastError(f"no loop has its header at {strange[0]:#x}; the report lists the headers")
-    index_at = {function.address: index for index, function in enumerate(functions)}
-    callees = [
-        [index_at[b.callee_address] for b in f.blocks if b.callee_address in index_at] for f in functions
-    ]
     firsts = list(accumulate((len(function.blocks) for function in functions), initial=0))
     done: dict[int | None, _Totals] = {}
-    for component in reversed(components(callees)):  # callees first; a component calls itself
+    for component in callees_first(program):
         recursive = {functions[index].address for index in component}
         for index in component:
             function, first = functions[index], firsts[index]
@@ -104,7 +109,15 @@ class _Totals:
             notes=tuple(function.notes),
             **self._fields(self.calls, function.path, RETURN, range(len(blocks)), function.irreducible),
         )
+        self._vouch_for(self.cost, RETURN, steps)
         del self._done, self._loops
+
+    def _vouch_for(self, cost: PathCost, end: int, steps: ProgramSteps) -> None:
+        """A figure that the pipeline gave in one piece has an interval."""
+        cycles = steps.quantities.get("cycles")
+        if cycles and cost.cycles is not None and (whole := cycles.wholes.get((self._function.address, end))):
+            cost.derived, cost.low, cost.high = False, _figure(whole.low), _figure(whole.high)
+            cost.notes += whole.notes
 
     def _callee(self, quantity: Quantity, block: Block) -> Total:
         if block.callee_address in self._recursive:
@@ -143,6 +156,7 @@ class _Totals:
             cost.unpriced = whole.unpriced or cost.unpriced
             if steps.has_loop_labels and len(loop.blocks) == 1 and not cost.unpriced:
                 cost.derived, cost.low, cost.high, cost.notes = False, whole.low, whole.high, whole.notes
+        self._vouch_for(cost, loop.header, steps)
         self._loops[loop.header] = cost
 
     def _fields(

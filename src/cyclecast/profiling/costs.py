@@ -5,13 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cyclecast.analysis.joined import ends_in_branch, sum_runs, taken_steps
+from cyclecast.analysis.joined import sum_runs, taken_steps
 from cyclecast.analysis.paths import FORWARDED, KIND, SPLIT, BlockPaths
 from cyclecast.core.folder import Model
 from cyclecast.isa.blocks import Blocks, Integers, decode_blocks, offsets
 from cyclecast.labels.kinds import Quantity
 from cyclecast.prediction.context import PathPredictor, context_predictor, flagged
-from cyclecast.prediction.predictor import Costs, Floats
+from cyclecast.prediction.costs import Costs, Floats
 from cyclecast.prediction.pricing import Pricer
 from cyclecast.prediction.steps import price_both_ways
 from cyclecast.tracing.run import Run
@@ -107,7 +107,7 @@ def _drawn(block: Integers, weights: Floats) -> Integers:
 def _alone(model: Model, codes: list[bytes], blocks: Blocks, taken: Floats) -> dict[Quantity, Floats]:
     """Each block out of context, with its branch taken as often as it was."""
     costs = Pricer.of(model, "unrolled")(codes, [0] * len(codes))
-    ways = price_both_ways(model, codes, costs, ends_in_branch(blocks).tolist())
+    ways = price_both_ways(model, codes, costs, blocks.end_in_branch.tolist())
     return {
         quantity: taken * np.array(jumping) + (1 - taken) * np.array(falling)
         for quantity, (falling, jumping) in ways.items()

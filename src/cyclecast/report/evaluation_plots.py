@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cyclecast.papers.orxestra.test_sets import LENGTH_GROUPS
-from cyclecast.prediction.predictor import Floats
+from cyclecast.prediction.costs import Floats
 from cyclecast.training.evaluation.judge import Evaluation
 from cyclecast.training.evaluation.metrics import in_groups
 

@@ -11,7 +11,7 @@ import msgspec
 import numpy as np
 from torch import nn
 
-from cyclecast.core.card import FORMAT_VERSION, Card, Network, Training
+from cyclecast.core.card import NETWORKS_FORMAT, Card, Network, Training
 from cyclecast.core.folder import Model, save_model
 from cyclecast.isa import backend
 from cyclecast.isa.blocks import Blocks
@@ -111,7 +111,7 @@ def fit_and_save(
         **names,
     )
     extensions = backend(training.isa, "cpus").extensions(cpu)
-    card = Card(format=FORMAT_VERSION, cpu=cpu, isa=training.isa, extensions=extensions, networks=[network])
+    card = Card(format=NETWORKS_FORMAT, cpu=cpu, isa=training.isa, extensions=extensions, networks=[network])
     model = save_model(folder, judged(card, files, validation, test), files)
     checkpoint.unlink(missing_ok=True)
     return model

@@ -13,7 +13,8 @@ from cyclecast.labels.labelled import Labelled
 from cyclecast.labels.pairs import own_paths
 from cyclecast.labels.traces import Traces
 from cyclecast.prediction.context import PathPredictor, averaged, context_predictor
-from cyclecast.prediction.predictor import Costs, Floats, Predictor
+from cyclecast.prediction.costs import Costs, Floats
+from cyclecast.prediction.pricing import block_predictor
 
 COVERAGE = 0.9
 _INTERVAL_GROUPS = (1, 5, LONG)
@@ -29,7 +30,7 @@ def check_isa(reader: str, isa: str, labels: Labelled | Traces) -> None:
 def pricer(model: Model, like: Labelled) -> Callable[[Labelled], Costs]:
     """Prices labels of this kind with the model's network for them."""
     if like.paths is None:
-        predictor = Predictor(model, like.quantity, like.definition)
+        predictor = block_predictor(model, like.quantity, like.definition)
         return lambda labelled: predictor(labelled.codes)
     in_context = context_predictor(model)
     # The paper's networks are slow, and do not see the events that make one execution unlike another.

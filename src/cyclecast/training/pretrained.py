@@ -6,7 +6,7 @@ from typing import Any
 
 import msgspec
 
-from cyclecast.core.card import FORMAT_VERSION, FileName, Training
+from cyclecast.core.card import NETWORKS_FORMAT, FileName, Training
 from cyclecast.core.folder import file_name, save_files
 from cyclecast.errors import CyclecastError
 from cyclecast.inputs.reading import decoded
@@ -16,7 +16,7 @@ _TOKENIZER, _WEIGHTS = ("tokenizer", "model"), ("encoder", "safetensors")
 
 
 class PretrainedCard(msgspec.Struct, frozen=True, kw_only=True):
-    format: int = FORMAT_VERSION
+    format: int = NETWORKS_FORMAT
     isa: str
     architecture: str
     preset: str
@@ -55,7 +55,7 @@ def open_pretrained(folder: Path) -> Pretrained:
         card = msgspec.json.decode(decoded((folder / CARD).read_bytes()), type=PretrainedCard)
     except (msgspec.DecodeError, RecursionError) as error:
         raise CyclecastError(f"{folder / CARD} is damaged ({error}); pre-train again") from None
-    if card.format != FORMAT_VERSION:
+    if card.format != NETWORKS_FORMAT:
         raise CyclecastError(f"{folder} has format {card.format}; upgrade cyclecast to read it")
 
     def read(name: str, kind: tuple[str, str]) -> bytes:

@@ -9,6 +9,7 @@ from cyclecast.isa.x86.registers import STACK_POINTER as STACK_POINTER
 
 COUNT_REGISTER = 3  # rcx, which a `rep` counts in
 ENTRY_STACK_OFFSET = -8  # from an aligned address, once the call has pushed its return address
+LOOP_END = bytes.fromhex("49ffcf 7500")  # dec r15; jnz: it makes a loop of a block that has no branch
 UNKNOWN_CALLEE = bytes.fromhex("4831d0 c3")  # xor rax, rdx; ret: it gives a result that nothing is known of
 
 # With equal inputs these do not depend on them, or, as moves, cannot be eliminated.

@@ -14,7 +14,7 @@ from cyclecast.errors import CyclecastError
 from cyclecast.labels.labelled import Labelled
 from cyclecast.labels.splits import hold_out
 from cyclecast.papers.deeppm.studies import STUDIES, Entry, entries_of
-from cyclecast.prediction.predictor import Floats
+from cyclecast.prediction.costs import Floats
 from cyclecast.progress import note
 from cyclecast.text import counted, listed
 from cyclecast.training.evaluation.judge import Evaluation, Verdict

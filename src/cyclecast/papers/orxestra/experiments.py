@@ -21,7 +21,7 @@ from cyclecast.papers.orxestra.test_sets import (
     with_splits,
 )
 from cyclecast.papers.orxestra.throughput import throughput
-from cyclecast.prediction.predictor import Floats
+from cyclecast.prediction.costs import Floats
 from cyclecast.progress import note
 from cyclecast.text import listed
 from cyclecast.training.evaluation.judge import Evaluation, executed_lengths

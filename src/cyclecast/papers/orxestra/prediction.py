@@ -10,7 +10,8 @@ from cyclecast.labels.pairs import context_keys
 from cyclecast.networks.encoding import cut_batches
 from cyclecast.networks.vocabulary import Vocabulary
 from cyclecast.papers.orxestra.windows import encode_windows, windows_of
-from cyclecast.prediction.predictor import Costs, Predictor
+from cyclecast.prediction.costs import Costs
+from cyclecast.prediction.predictor import Predictor
 
 _BATCH_SIZE = 2048
 

@@ -75,7 +75,7 @@ def _rounded(cycles: float) -> float:
 def row_changes(
     row: Row, inputs: Collection[str], port_sets: Collection[int], gaps: Collection[float]
 ) -> Iterator[Row]:
-    """`inputs` are those that the form has. `gaps` are cycles by which some labels exceed their figures, a use."""
+    """`inputs` are those that the form has. `gaps` are the cycles that some figures lack, for each use."""
     named = [name for name in INPUTS if name in inputs]
     steps = {-1, 1, *(_rounded(gap) for gap in gaps)} - {0}
     for step in sorted(steps | ({-0.1, 0.1} if not row.ports else set())):

@@ -10,9 +10,10 @@ from cyclecast.analysis.executions import Executions, WeightedPaths, execute
 from cyclecast.analysis.program import Program, callees_first
 from cyclecast.analysis.recover import recover_program
 from cyclecast.analysis.unfolding import Unfolder, repeated
+from cyclecast.core.card import PathKind
 from cyclecast.core.machine import Floats, is_mistimed
 from cyclecast.inputs.containers import load_image
-from cyclecast.isa.blocks import Blocks, Integers, decode_blocks
+from cyclecast.isa.blocks import Blocks, Integers, decode_blocks, offsets
 from cyclecast.labels.calls import TimedProgram
 from cyclecast.measure.host.job import Rejected
 from cyclecast.measure.host.x86.loop import as_timed
@@ -26,9 +27,28 @@ class Examples(NamedTuple):
     labels: Floats
     names: list[str]  # a block's hex, or a function's name
     groups: NDArray[np.str_]  # the program of each, which a split keeps together
-    are_calls: bool = False
+    kind: PathKind
     are_exercises: bool = False  # of single forms, or of the core's figures
     share: float = 1  # of the fit's attention, beside other sets
+
+    @property
+    def are_calls(self) -> bool:
+        return self.kind == "call"
+
+    def take(self, wanted: NDArray[np.bool_]) -> "Examples":
+        chosen = np.flatnonzero(wanted)
+        if len(chosen) == len(wanted):
+            return self
+        executions, lengths = self.executions, np.diff(self.executions.starts)
+        run = np.repeat(wanted, lengths)
+        executions = executions._replace(
+            columns=executions.columns[run], weights=executions.weights[run],
+            starts=offsets(lengths[chosen]), footprints=executions.footprints[chosen],
+        )  # fmt: skip
+        names = [self.names[index] for index in chosen.tolist()]
+        return self._replace(
+            executions=executions, labels=self.labels[chosen], names=names, groups=self.groups[chosen]
+        )
 
 
 def _sound(blocks: Blocks, labels: Floats) -> Integers:
@@ -53,7 +73,9 @@ def loop_examples(codes: Sequence[bytes], labels: Floats, groups: NDArray[np.str
     paths = repeated(blocks, np.arange(len(blocks)), as_loops=True)._replace(
         registers=np.array(registers, np.int64)
     )
-    return Examples(execute(paths), labels[kept], [codes[index].hex() for index in kept], groups[kept])
+    return Examples(
+        execute(paths), labels[kept], [codes[index].hex() for index in kept], groups[kept], "loop"
+    )
 
 
 def block_examples(codes: Sequence[bytes], labels: Floats, groups: NDArray[np.str_], isa: str) -> Examples:
@@ -61,7 +83,11 @@ def block_examples(codes: Sequence[bytes], labels: Floats, groups: NDArray[np.st
     kept = _sound(blocks, labels)
     paths = repeated(blocks, kept, as_loops=False)
     return Examples(
-        execute(paths), labels[kept], [codes[index].hex() for index in kept.tolist()], groups[kept]
+        execute(paths),
+        labels[kept],
+        [codes[index].hex() for index in kept.tolist()],
+        groups[kept],
+        "unrolled",
     )
 
 
@@ -94,4 +120,4 @@ def call_examples(programs: Sequence[TimedProgram]) -> Examples:
                 found.append(timed[function.address])
     labels, names, groups = zip(*found, strict=True) if found else ((), (), ())
     gathered: WeightedPaths = unfolder.gathered(paths)
-    return Examples(execute(gathered), np.array(labels), list(names), np.array(groups), are_calls=True)
+    return Examples(execute(gathered), np.array(labels), list(names), np.array(groups), "call")

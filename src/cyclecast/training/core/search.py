@@ -9,6 +9,7 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import pairwise
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -91,9 +92,7 @@ class Search:
                 self._improve(core.item(at), figure.near, partial(core.__setitem__, at), sample)
         for a, b in np.ndindex(bypasses.shape):
             if a != b and DOMAINS[b] != "load" and time.monotonic() < deadline:
-                has_both = [
-                    totals[:, [TOTAL.domains + a, TOTAL.domains + b]].all(1) for totals in self._totals
-                ]
+                has_both = [t[:, TOTAL.domains + a] * t[:, TOTAL.domains + b] > 0 for t in self._totals]
                 sample = self._sample(has_both, _ROW_SAMPLE)
                 self._improve(bypasses.item(a, b), BYPASS.near, partial(bypasses.__setitem__, (a, b)), sample)
 
@@ -121,7 +120,7 @@ class Search:
                     rows[name] = machine.row(found.name)._replace(source="derived")
         return rows
 
-    def _count_uses(self, examples: Examples) -> dict[int, tuple[Integers, Floats, Floats]]:
+    def _count_uses(self, examples: Examples) -> dict[int, tuple[Integers, np.ndarray, np.ndarray]]:
         """By row: the paths that use it, how often, and whether each is an exercise of it."""
         executions, machine = examples.executions, self._machine
         blocks, numbers = executions.blocks, []
@@ -139,15 +138,13 @@ class Search:
             np.array(numbers)[blocks.instruction[run]] * paths + owner[run], return_inverse=True
         )
         uses, (row, owners) = np.bincount(place, counts[run]), np.divmod(keys, paths)
-        # An exercise is about the one row in it that is far rarer than the rest, which close its chain or loop.
+        # An exercise is about its one row that is far rarer than the rest, which close its chain or loop.
         spread, rarest = np.bincount(row)[row], np.full(paths, np.inf)
         np.minimum.at(rarest, owners, spread)
         is_rare = spread < _RARER * rarest[owners]
         is_subject = is_rare & (np.bincount(owners, is_rare, paths)[owners] == 1) & examples.are_exercises
         edges = np.flatnonzero(np.diff(row, prepend=-1, append=-1)).tolist()
-        return {
-            int(row[a]): (owners[a:b], uses[a:b], is_subject[a:b]) for a, b in zip(edges, edges[1:], strict=False)
-        }
+        return {int(row[a]): (owners[a:b], uses[a:b], is_subject[a:b]) for a, b in pairwise(edges)}
 
     def _fit_row(self, name: str, number: int, size: int) -> None:
         none = np.zeros(0, np.int64), np.zeros(0), np.zeros(0, bool)
@@ -177,11 +174,13 @@ class Search:
             self._machine.rows[number] = row_numbers(row)
 
         def needs_no_proof(row: Row, other: Row) -> bool:
-            """Units change only where an exercise shows it, or they would soak up the pipeline's own errors."""
+            """Units change only where an exercise shows it, or they would soak up other errors."""
             return is_about_latency(row, other) or is_guess
 
         is_guess = not len(pure.weights) and (self._rows[name].source == "derived" or name.startswith("rep "))
-        if (best := self._improve(self._rows[name], changes, put, sample, pure, needs_no_proof)) != self._rows[name]:
+        if (
+            best := self._improve(self._rows[name], changes, put, sample, pure, needs_no_proof)
+        ) != self._rows[name]:
             self._rows[name] = best._replace(source="fitted")
 
     def _improve(
@@ -193,7 +192,7 @@ class Search:
         pure: _Sample | None = None,
         needs_no_proof: Callable[[Value, Value], bool] = lambda *_: True,
     ) -> Value:
-        """The best value that some steps lead to, which is left in place. `pure` paths are exact, not a draw."""
+        """The best value within some steps, which is left in place. `pure` paths are exact, not a draw."""
         first = _Sample(
             [chosen[: max(4, len(chosen) // _FIRST_SHARE)] for chosen in sample.chosen], sample.weights
         )
@@ -230,7 +229,7 @@ class Search:
         return value
 
     def _sample(self, wanted: Sequence[np.ndarray], size: int) -> _Sample:
-        """From the paths that masks or indexes give. Each set has its share, and hands on what it cannot fill."""
+        """From masks or indexes of paths. Each set has its share, and hands on what it cannot fill."""
         paths = [np.flatnonzero(each) if each.dtype == bool else each for each in wanted]
         chosen, shares = [each[:0] for each in paths], [each.share for each in self._sets]
         for index in sorted(range(len(paths)), key=lambda index: len(paths[index]) / shares[index]):
@@ -262,7 +261,8 @@ def _inputs_of(record: Instruction) -> set[str]:
     if Write.RESULT in roles and not {"first", "merged", "unneeded"} & names:
         names.add("destination")
     extra = {
-        "copies": record.copies, "memory": record.load.size,
+        "copies": record.copies,
+        "memory": record.load.size,
         "other_result": Write.OTHER_RESULT in roles,
         "flags_result": roles > {Write.FLAGS},
     }

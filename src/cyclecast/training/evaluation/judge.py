@@ -14,7 +14,7 @@ from cyclecast.labels.labelled import Labelled
 from cyclecast.labels.numbers import numbers
 from cyclecast.labels.table import Table
 from cyclecast.labels.traces import Traces
-from cyclecast.prediction.predictor import Floats
+from cyclecast.prediction.costs import Floats
 from cyclecast.text import counted, listed
 from cyclecast.training.evaluation.metrics import Intervals, Metrics, score, score_intervals
 from cyclecast.training.judging import check_isa, pricer, relative_errors
@@ -60,7 +60,7 @@ class Evaluation:
         price(labelled.take(np.arange(min(_WARM_UP_BLOCKS, len(labelled)))))
         started = time.process_time()
         costs = price(labelled)
-        network = model.card.network(labelled.quantity, labelled.definition)
+        network = model.card.trained(labelled.quantity, labelled.definition)
         assert network is not None
         facts = ModelFacts(
             model.card.cpu,

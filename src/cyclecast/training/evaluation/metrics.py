@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from cyclecast.core.card import LONG, GroupError
 from cyclecast.isa.blocks import Integers
-from cyclecast.prediction.predictor import Floats
+from cyclecast.prediction.costs import Floats
 from cyclecast.training.judging import relative_errors
 
 PAPER_GROUPS = (1, LONG, 50, 100, 150, 200)  # the shortest length of each

@@ -1,0 +1,87 @@
+"""What a network or a core model says of some blocks."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cyclecast.core.card import Card
+from cyclecast.isa.blocks import Blocks, Integers, stretches
+from cyclecast.isa.instruction import lacking_extensions
+from cyclecast.isa.tabulating import record_test
+
+Floats = NDArray[np.float64]
+
+UNSEEN_FACTOR = 2.0  # held-out data says little about an instruction that no label held
+_COLUMNS = "value", "low", "high", "predicted_error", "instructions", "lengths"
+_FLAGS = "unpriced", "unseen", "notes"
+_CHUNK_BYTES = 200_000  # decoded at once, while other cores price the chunk before
+
+
+@dataclass(frozen=True)
+class Costs:
+    """One entry for each block. `value`, `low` and `high` are NaN for an unpriced one."""
+
+    value: Floats
+    low: Floats  # with `high`, a 90% interval; NaN too for a model that had no held-out data
+    high: Floats
+    predicted_error: Floats  # the model's own guess at its error, which the interval is scaled by
+    instructions: Integers  # the final branch included
+    lengths: Integers  # without it
+    unpriced: dict[int, str] = field(default_factory=dict)  # block: why
+    unseen: dict[int, list[str]] = field(default_factory=dict)  # block: forms that the model never saw
+    raised: set[int] = field(default_factory=set)  # blocks whose output was not positive
+    notes: dict[int, tuple[str, ...]] = field(default_factory=dict)
+
+    @classmethod
+    def blank(cls, count: int) -> "Costs":
+        figures, sizes = np.empty((4, count)), np.zeros((2, count), np.int64)
+        figures.fill(np.nan)
+        return cls(figures[0], figures[1], figures[2], figures[3], sizes[0], sizes[1])
+
+    def first(self, count: int) -> "Costs":
+        flags: dict[str, Any] = {
+            name: {n: said for n, said in getattr(self, name).items() if n < count} for name in _FLAGS
+        }
+        return replace(self, **{name: getattr(self, name)[:count] for name in _COLUMNS} | flags)
+
+    def put(self, places: Sequence[int], other: "Costs") -> None:
+        """Let `other`'s entries replace these."""
+        for name in _COLUMNS[:4]:
+            getattr(self, name)[places] = getattr(other, name)
+        self.raised.difference_update(places)
+        for name in _FLAGS:
+            own = getattr(self, name)
+            for place in own.keys() & places:
+                del own[place]
+            own.update({places[entry]: said for entry, said in getattr(other, name).items()})
+
+
+class Refusals:
+    """Why a CPU cannot run some blocks."""
+
+    def __init__(self, card: Card) -> None:
+        self._card = card
+        self._is_lacking = record_test(lambda record: bool(lacking_extensions(record, card.extensions)))
+
+    def __call__(self, blocks: Blocks) -> dict[int, str]:
+        refusals, card = dict(blocks.faults), self._card
+        if card.extensions is not None:
+            for block, (first, *_) in blocks.holding(self._is_lacking(blocks.instructions)).items():
+                lacking = lacking_extensions(first, card.extensions)
+                refusals[block] = f"{card.cpu} lacks {lacking}, which '{first.form}' needs"
+        return refusals
+
+
+def forms_among(blocks: Blocks, wanted: NDArray[np.bool_]) -> dict[int, list[str]]:
+    """For each block that has any, the forms of the `wanted` records."""
+    found = blocks.holding(wanted)
+    return {block: list(dict.fromkeys(record.form for record in held)) for block, held in found.items()}
+
+
+def chunks(codes: Sequence[bytes]) -> list[slice]:
+    if sum(map(len, codes)) <= _CHUNK_BYTES:
+        return [slice(0, len(codes))]
+    return stretches(np.cumsum(np.fromiter(map(len, codes), np.int64, len(codes))) // _CHUNK_BYTES)
