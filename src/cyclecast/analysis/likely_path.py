@@ -5,7 +5,7 @@ ends. One pass from the last node to the first gives every node the score of its
 """
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 
 from cyclecast.analysis.blocks import Graph
 from cyclecast.analysis.components import components
@@ -30,10 +30,16 @@ def straight_path(graph: Graph, search: Search) -> list[int]:
     return _best_path(graph.entry, search.postorder, edges, dict.fromkeys(graph.cold, _COLD))
 
 
-def nested_paths(graph: Graph, search: Search, nest: Nest, vector_bytes: list[int]) -> tuple[list[int], bool]:
+def nested_paths(
+    graph: Graph,
+    search: Search,
+    nest: Nest,
+    vector_bytes: list[int],
+    unlikely: Container[tuple[int, int]] = (),
+) -> tuple[list[int], bool]:
     """Give each loop its path. Returns the function's, and whether that crosses an irreducible cycle."""
     loops = nest.loops
-    levels = _levels(graph, search, nest)
+    levels = _levels(graph, search, nest, unlikely)
     worth = [_LOOP + _VECTOR_BYTE * width for width in vector_bytes]
     bonuses: dict[int | None, dict[int, int]] = {
         level: dict.fromkeys(graph.cold.intersection(edges), _COLD) for level, edges in levels.items()
@@ -48,7 +54,9 @@ def nested_paths(graph: Graph, search: Search, nest: Nest, vector_bytes: list[in
     return path, bool(nest.irreducible) and _crosses_cycle(path, levels[None])
 
 
-def _levels(graph: Graph, search: Search, nest: Nest) -> dict[int | None, dict[int, list[int]]]:
+def _levels(
+    graph: Graph, search: Search, nest: Nest, unlikely: Container[tuple[int, int]]
+) -> dict[int | None, dict[int, list[int]]]:
     """The edges of each loop's level (None is the function's), with nodes in postorder."""
     loops, innermost = nest.loops, nest.innermost
     levels: dict[int | None, dict[int, list[int]]] = defaultdict(dict)
@@ -60,14 +68,14 @@ def _levels(graph: Graph, search: Search, nest: Nest) -> dict[int | None, dict[i
     # Postorder puts a loop's later exits, its normal end among them, ahead of its early breaks.
     for node in search.postorder:
         for successor in graph.blocks[node].successors:
-            if search.root[successor] != search.root[node]:
+            if search.root[successor] != search.root[node] or (node, successor) in unlikely:
                 continue
             level, source = innermost[node], node
             while level is not None and successor not in levels[level]:
                 source, level = loops[level].header, loops[level].parent
             is_back = level is not None and successor == loops[level].header
             levels[level][source].append(_END if is_back else successor)
-        if node in graph.exits:
+        if node in graph.exits and (node, _END) not in unlikely:
             level, source = innermost[node], node
             while level is not None:
                 source, level = loops[level].header, loops[level].parent

@@ -1,5 +1,6 @@
 """From an image to its functions, blocks and loops."""
 
+from cyclecast.analysis import arm_trip_counts
 from cyclecast.analysis.blocks import Graph, build_graph
 from cyclecast.analysis.callees import Callees
 from cyclecast.analysis.dominators import depth_first
@@ -12,9 +13,11 @@ from cyclecast.analysis.select import matching_addresses
 from cyclecast.analysis.spans import Span
 from cyclecast.analysis.traversal import Tracer
 from cyclecast.analysis.trip_counts import add_trip_counts
+from cyclecast.analysis.values.clobbers import Clobbers
+from cyclecast.analysis.values.flow import Flow
 from cyclecast.errors import CyclecastError
 from cyclecast.inputs.image import Image
-from cyclecast.isa import backend
+from cyclecast.isa import X86_64, backend
 
 MAX_FOLLOWED_CALLEES = 2000
 
@@ -53,13 +56,15 @@ def _recover(tracer: Tracer, callees: Callees, spans: list[Span]) -> tuple[list[
         claimed.update(parts[span])
         parts[span] += [inner for part in parts[span] for inner in parts.get(part, ())]
     functions = []
+    clobbers = Clobbers(tracer, callees)
     for span in spans:
         if span not in claimed:
             graph = build_graph(
                 tracer.image, callees, tracer.trace(span), [tracer.trace(part) for part in parts[span]]
             )
             if graph.blocks:
-                functions.append(_function(tracer.image, callees.function_name(span.start), span, graph))
+                name = callees.function_name(span.start)
+                functions.append(_function(tracer.image, clobbers, name, span, graph))
     return functions, list({*spans, *claimed})
 
 
@@ -103,7 +108,7 @@ def _holding(tracer: Tracer, callees: Callees, addresses: list[int]) -> list[Spa
     return sorted(spans, key=lambda span: span.start)
 
 
-def _function(image: Image, name: str, span: Span, graph: Graph) -> Function:
+def _function(image: Image, clobbers: Clobbers, name: str, span: Span, graph: Graph) -> Function:
     blocks, isa = graph.blocks, span.reader.isa
     address = blocks[graph.entry].address
     last = next(block for block in reversed(blocks) if block.address < span.end)
@@ -118,7 +123,11 @@ def _function(image: Image, name: str, span: Span, graph: Graph) -> Function:
     nest = find_loops(successors, search)
     function.loops = nest.loops
     function.notes += [f"irreducible cycle at {blocks[node].address:#x}" for node in nest.irreducible]
-    add_trip_counts(isa, image, graph, nest)
+    unlikely: set[tuple[int, int]] = set()
+    if isa == X86_64:
+        unlikely = add_trip_counts(image, span.reader, clobbers, Flow(graph, search, nest))
+    else:
+        arm_trip_counts.add_trip_counts(isa, image, graph, nest)
     widths = [0] * len(nest.loops)
     if len(nest.loops) > 1:
         vector_bytes = backend(isa, "vectors").vector_bytes
@@ -126,7 +135,7 @@ def _function(image: Image, name: str, span: Span, graph: Graph) -> Function:
             own = (blocks[node].code for node in loop.blocks if nest.innermost[node] == index)
             if not any(blocks[node].callee for node in loop.blocks):
                 widths[index] = vector_bytes(b"".join(own))
-    function.path, function.irreducible = nested_paths(graph, search, nest, widths)
+    function.path, function.irreducible = nested_paths(graph, search, nest, widths, unlikely)
     return function
 
 

@@ -34,6 +34,9 @@ def load_linked(elf: ElfFile, name: str, isa: str) -> Image:
         for segment in elf.segments
         if segment.type == tables.PT_GNU_RELRO
     ][:1]
+    image.read_only = [
+        range(load.address, load.address + load.size) for load in loads if not load.flags & tables.PF_W
+    ]
     dynamic = _dynamic_tags(elf)
     _link(
         elf,

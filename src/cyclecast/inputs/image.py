@@ -65,6 +65,9 @@ class Image:
     externals: dict[int, str] = field(default_factory=dict)  # made-up addresses of undefined symbols
     data_in_code: list[range] = field(default_factory=list)
     fixed: list[range] = field(default_factory=list)  # pointers here do not change once the file is loaded
+    read_only: list[range] = field(
+        default_factory=list
+    )  # data that holds what the file says, besides the code
     cpu: str | None = None  # the core that the file says it was built for, or the nearest
     lines: dict[int, int] = field(default_factory=dict)  # of a paste: each instruction's line, by address
     marked: list[Marked] = field(default_factory=list)  # by the comments of a paste
@@ -77,6 +80,9 @@ class Image:
 
     def code_at(self, address: int) -> Region | None:
         return region_at(self.code, address)
+
+    def is_read_only(self, address: int) -> bool:
+        return self.code_at(address) is not None or any(address in data for data in self.read_only)
 
     def read(self, address: int, size: int) -> bytes:
         return read(self.memory, address, size)
