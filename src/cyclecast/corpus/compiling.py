@@ -16,6 +16,7 @@ from cyclecast.errors import CyclecastError
 from cyclecast.zig import zig_path
 
 BUNDLED = "zig"
+_NO_DEBUG = Path(__file__).with_name("no_debug.ld")
 _VERSIONED = re.compile(r"(gcc|clang)(?:-(\d+))?")
 _LEVELS = {"-O1": 2, "-O2": 9, "-O3": 5, "-Os": 2, "-O3 -ffast-math": 3, "-O2 -ffast-math": 1}
 # Each target's options, the flags of /proc/cpuinfo that it needs, and its share of the builds.
@@ -153,4 +154,4 @@ def _compiler(name: str) -> list[str | Path]:
 def _linker(name: str) -> list[str | Path]:
     if name != BUNDLED:
         return [name]
-    return [zig_path(), "cc", "-O2", "-target", f"{platform.machine()}-linux-gnu.2.28", "-Wl,--strip-debug"]
+    return [zig_path(), "cc", "-O2", "-target", f"{platform.machine()}-linux-gnu.2.28", "-T", _NO_DEBUG]

@@ -7,6 +7,7 @@ import pytest
 from cyclecast.corpus.compiling import BUNDLED, Build, Toolchain, find_compilers
 from cyclecast.corpus.kernel_loops import loops_of
 from cyclecast.corpus.kernels import EVERYDAY, kernel_program
+from cyclecast.corpus.programs import read_image
 from cyclecast.errors import CyclecastError
 from cyclecast.measure.host.calls import TIMER, kernel_names, time_calls
 from cyclecast.training.calibration.calls import label_calls, label_sources
@@ -34,6 +35,8 @@ def test_chains_take_their_known_cycles_and_a_bad_kernel_loses_only_itself(tmp_p
 def test_the_bundled_compiler_builds_the_everyday_kernels(tmp_path):
     program = Toolchain(tmp_path, TIMER).compile(EVERYDAY, Build(BUNDLED, "-Os", is_pie=False))
     assert sorted(kernel_names(program)) == sorted(re.findall(r"^KERNEL (\w+)", EVERYDAY.read_text(), re.M))
+    assert set(kernel_names(program)) <= {symbol.name for symbol in read_image(program).symbols}
+    assert b"ziglang/lib" not in program.read_bytes()
     assert find_compilers()[0] == BUNDLED and "gcc" in find_compilers()
 
 
