@@ -1,11 +1,18 @@
 import shutil
+import subprocess
 from collections import Counter
+from random import Random
 
 import pytest
 from toolchain import build, build_arm, firmware
 
 import cyclecast
+from cyclecast.analysis.joining import plain_loops
+from cyclecast.analysis.recover import recover_program
 from cyclecast.corpus.collecting import Wanted, collect_corpus
+from cyclecast.corpus.programs import read_image, sampled_image
+from cyclecast.corpus.sweeping import swept_loops
+from cyclecast.inputs.image import Image, Region
 from cyclecast.isa.blocks import decode_blocks
 from cyclecast.labels.table import read_table
 
@@ -86,3 +93,47 @@ def test_files_of_another_instruction_set_are_dropped_before_any_are_picked(tmp_
         [tmp_path], Wanted(blocks=10, generated=0, isa="aarch64", cpu="cortex-a53", most_files=1)
     )
     assert set(table.columns["program"]) == {"arm"}
+
+
+@pytest.mark.parametrize(
+    "binary",
+    [
+        lambda: build("flow.c", "-O3", "-static"),
+        lambda: build_arm("flow.c", "gcc-aarch64", "-O3", "-c"),
+        lambda: firmware("gcc-m0"),
+    ],
+    ids=["x86-64", "aarch64", "thumb"],
+)
+def test_the_sweep_finds_the_loops_that_recovery_finds(binary):
+    image = read_image(binary())
+    loops = [
+        (function, loop) for function, loop in plain_loops(recover_program(image)) if len(loop.blocks) == 1
+    ]
+    swept = swept_loops(image)
+    assert swept
+    missed = {function.blocks[loop.header].code for function, loop in loops} - {loop[0] for loop in swept}
+    assert all(code.endswith(b"\xff\xe0") for code in missed)  # `jmp rax`, which only a table makes a loop
+    assert not decode_blocks([block for loop in swept for block in loop], image.isa).faults
+
+
+def test_the_sweep_follows_a_loop_round_and_passes_over_what_is_not_one():
+    def swept(text):
+        region = Region(0x1000, bytes.fromhex(text))
+        return [
+            [block.hex() for block in loop] for loop in swept_loops(Image("", "x86-64", [region], [region]))
+        ]
+
+    # test; je out; jmp over a call; dec; jne top
+    assert swept("85c0 740b eb05 e800100000 ffc9 75f1 c3") == [["85c0740b", "eb05", "ffc975f1"]]
+    assert swept("e800100000 ffc9 75f7 c3") == []  # it makes a call
+    assert swept("31c0 c3 ffc0 ebf9") == []  # cold code that jumps back
+    assert swept("89d1 ffc9 75fc ffca 75f6 c3") == [["ffc975fc"]]  # only the inner one of a nest
+
+
+def test_a_program_with_no_unwind_table_is_sampled_too(folder, tmp_path):
+    sections = ["-R", ".eh_frame", "-R", ".eh_frame_hdr"]
+    subprocess.run(["objcopy", *sections, folder / "whole.1.2", tmp_path / "bare"], check=True)
+    assert not read_image(tmp_path / "bare").frames
+    sample = sampled_image(tmp_path / "bare", 50_000, Random(0))
+    assert 50_000 <= sum(len(region.data) for region in sample.code) < 200_000
+    assert len(recover_program(sample).functions) > 10

@@ -39,6 +39,10 @@ def joined_paths(loops: list[tuple[Function, Loop]], isa: str) -> list[bytes]:
     paths = [
         [function.blocks[index].code for index in taken_last(function, loop)] for function, loop in loops
     ]
+    return joined_blocks(paths, isa)
+
+
+def joined_blocks(paths: list[list[bytes]], isa: str) -> list[bytes]:
     inner = [code for path in paths for code in path[:-1]]
     not_taken = backend(isa, "decode").NOT_TAKEN
     straightened = {

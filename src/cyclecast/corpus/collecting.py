@@ -11,13 +11,14 @@ from random import Random
 
 import numpy as np
 
-from cyclecast.analysis.joining import joined_paths, plain_loops
-from cyclecast.analysis.program import Program
+from cyclecast.analysis.joining import joined_blocks
 from cyclecast.analysis.recover import recover_program
 from cyclecast.corpus import made_up as generate
 from cyclecast.corpus.programs import find_binaries, note_skipped, program_name, sampled_image
+from cyclecast.corpus.sweeping import swept_loops
 from cyclecast.errors import CyclecastError
 from cyclecast.host import host_cpu
+from cyclecast.inputs.image import Image
 from cyclecast.isa.blocks import Blocks, Integers, decode_blocks
 from cyclecast.labels.kinds import Definition
 from cyclecast.labels.table import Table
@@ -97,12 +98,12 @@ class _Collector:
         image = sampled_image(path, quota * _CODE_BYTES_PER_ROW[self.wanted.definition], self.random)
         if self.isa not in ("", image.isa):
             raise CyclecastError(f"{path} is {image.isa}, but the corpus is {self.isa}")
-        self.isa, name, program = image.isa, program_name(path), recover_program(image)
-        program.functions = [function for function in program.functions if function.isa == self.isa]
+        self.isa, name = image.isa, program_name(path)
         if self.wanted.definition == "loop":
-            self._add_loops(program, name, quota)
+            self._add_loops(image, name, quota)
             return
-        codes = dict.fromkeys(block.code for function in program.functions for block in function.blocks)
+        functions = [function for function in recover_program(image).functions if function.isa == self.isa]
+        codes = dict.fromkeys(block.code for function in functions for block in function.blocks)
         blocks = decode_blocks(list(codes), self.isa)
         added = 0
         for block in self._choose(blocks, round(quota * (1 - self._variation_share))):
@@ -119,18 +120,19 @@ class _Collector:
         generated = self.wanted.generated
         return generated * (1 - _EXERCISE_SHARE) / (1 - generated * _EXERCISE_SHARE)
 
-    def _add_loops(self, program: Program, name: str, quota: int) -> None:
-        """Single-block loops are real rows. Others, joined along their likely path, are generated ones."""
+    def _add_loops(self, image: Image, name: str, quota: int) -> None:
+        """Single-block loops are real rows. Others, joined into one block, are generated ones."""
         loops = [
-            (function, loop)
-            for function, loop in plain_loops(program)
-            if len(loop.blocks) == 1 or self.random.random() < self.wanted.generated
+            loop
+            for loop in swept_loops(image)
+            if len(loop) == 1 or self.random.random() < self.wanted.generated
         ]
-        codes = joined_paths(loops, self.isa)
+        joined = zip(joined_blocks(loops, self.isa), loops, strict=True)
+        origins = {code: "real" if len(loop) == 1 else "generated" for code, loop in joined}
+        codes = [code for code in origins if code not in self.rows]
         blocks = decode_blocks(codes, self.isa)
         for index in self._choose(blocks, quota):
-            origin = "real" if len(loops[index][1].blocks) == 1 else "generated"
-            self._add(codes[index], name, origin, int(blocks.counts[index]))
+            self._add(codes[index], name, origins[codes[index]], int(blocks.counts[index]))
 
     def add_generated(self, bodies: Iterator[generate.Body], count: int, program: str) -> None:
         goal = len(self.rows) + count

@@ -1,6 +1,7 @@
 """Finding the programs that a corpus is drawn from, and a sample of each one's code."""
 
 import os
+from bisect import bisect_left
 from collections.abc import Sequence
 from dataclasses import replace
 from fnmatch import fnmatch
@@ -12,7 +13,7 @@ from cyclecast.inputs.containers import load_image
 from cyclecast.inputs.formats import ARCHIVE, UNIVERSAL, container_of, stated_isa
 from cyclecast.inputs.image import Image, Region
 from cyclecast.inputs.reading import read_binary
-from cyclecast.isa import A32, THUMB
+from cyclecast.isa import A32, THUMB, backend
 from cyclecast.progress import note
 from cyclecast.text import counted
 
@@ -63,29 +64,50 @@ def note_skipped(skipped: Sequence[CyclecastError]) -> None:
         note(f"skipped {counted(len(skipped), 'file')}, the first because: {skipped[0]}")
 
 
+def read_image(path: Path) -> Image:
+    with path.open("rb") as file:
+        return load_image(read_binary(file, str(path)), str(path))
+
+
 def sampled_image(path: Path, most_bytes: int, random: Random) -> Image:
     """The file with about `most_bytes` of its code, in runs of whole functions, so size costs no time."""
-    with path.open("rb") as file:
-        image = load_image(read_binary(file, str(path)), str(path))
-    # 32-bit Arm has another kind of unwind table, which gives no bounds.
-    if (
-        sum(len(region.data) for region in image.code) <= most_bytes
-        or not image.frames
-        or image.pointer_bytes == 4
-    ):
+    image = read_image(path)
+    # 32-bit Arm code cannot be read without the symbols that mark its data and its two instruction sets.
+    if sum(len(region.data) for region in image.code) <= most_bytes or image.pointer_bytes == 4:
         return image
-    windows: list[list[int]] = []
-    for address, size, _ in sorted(image.frames):
-        if windows and address + size - windows[-1][0] <= _WINDOW_BYTES:
-            windows[-1][1] = max(windows[-1][1], address + size)
-        elif not windows or address >= windows[-1][1]:
-            windows.append([address, address + size])
+    windows = _windows(image)
     random.shuffle(windows)
     regions = []
     while windows and most_bytes > 0:
         start, end = windows.pop()
         regions.append(Region(start, image.read(start, end - start)))
         most_bytes -= end - start
-    image = replace(image, code=sorted((r for r in regions if r.data), key=lambda region: region.address))
-    frames = [frame for frame in image.frames if image.code_at(frame.address)]
-    return replace(image, frames=frames, symbols=[], entry_points=[])
+    code = sorted((region for region in regions if region.data), key=lambda region: region.address)
+    starts = [frame.address for frame in image.frames]
+    frames = [
+        frame
+        for region in code
+        for frame in image.frames[bisect_left(starts, region.address) : bisect_left(starts, region.end)]
+    ]
+    return replace(image, code=code, frames=frames, symbols=[], entry_points=[])
+
+
+def _windows(image: Image) -> list[list[int]]:
+    """The start and end of each run of functions. It leaves the image's frames in order."""
+    windows: list[list[int]] = []
+    image.frames.sort()
+    for address, size, _ in image.frames:
+        if windows and address + size - windows[-1][0] <= _WINDOW_BYTES:
+            windows[-1][1] = max(windows[-1][1], address + size)
+        elif not windows or address >= windows[-1][1]:
+            windows.append([address, address + size])
+    if windows:
+        return windows
+    # With no unwind table, as in Go's programs, cut where a function seems to begin.
+    for region in image.code:
+        reader, start = backend(image.isa, "control").Reader(region.data, region.address), region.address
+        while start < region.end:
+            end = reader.next_prologue(min(start + _WINDOW_BYTES, region.end), region.end)
+            windows.append([start, end])
+            start = end
+    return windows
