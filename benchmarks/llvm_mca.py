@@ -1,4 +1,4 @@
-"""The yardstick: llvm-mca on blocks, one marked region a block."""
+"""The yardstick: llvm-mca on blocks or traces, each in a marked region."""
 
 import re
 import subprocess
@@ -6,8 +6,10 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
+from iced_x86 import Decoder, FlowControl
 
 MCA, MC = "llvm-mca-22", "llvm-mc-22"
+JUMP = bytes.fromhex("eb00")
 # For each instruction set: LLVM's triple, features that let it read anything, and an instruction
 # that no real block holds, which parts the blocks in one run of the disassembler.
 TARGETS = {
@@ -66,3 +68,17 @@ def steady_state(codes, cpu, isa="x86-64"):
     """Cycles per iteration: (cycles at 200 iterations − cycles at 100) / 100."""
     texts = assembly(codes, isa)
     return (total_cycles(texts, cpu, isa, 200) - total_cycles(texts, cpu, isa, 100)) / 100
+
+
+def whole_calls(traces, cpu):
+    """Cycles for one run of each x86-64 trace, a list of instructions, less those of a bare return.
+
+    llvm-mca charges 100 cycles for a call and does not follow it, so calls and returns go in as jumps.
+    """
+    leaving = (FlowControl.CALL, FlowControl.INDIRECT_CALL, FlowControl.RETURN)
+    codes = list({code for trace in traces for code in trace} | {JUMP})
+    plain = [JUMP if Decoder(64, code).decode().flow_control in leaving else code for code in codes]
+    lines = dict(zip(codes, assembly(plain), strict=True))
+    texts = ["".join(map(lines.get, trace)) for trace in [[JUMP], *traces]]
+    empty, *totals = total_cycles(texts, cpu, iterations=1)
+    return np.array(totals) - empty
