@@ -112,7 +112,8 @@ def test_the_sweep_finds_the_loops_that_recovery_finds(binary):
     swept = swept_loops(image)
     assert swept
     missed = {function.blocks[loop.header].code for function, loop in loops} - {loop[0] for loop in swept}
-    assert all(code.endswith(b"\xff\xe0") for code in missed)  # `jmp rax`, which only a table makes a loop
+    # Only a jump table makes a loop of `jmp rax` or `br xN`.
+    assert all(code.endswith((b"\xff\xe0", b"\x1f\xd6")) for code in missed)
     assert not decode_blocks([block for loop in swept for block in loop], image.isa).faults
 
 
