@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from contextvars import ContextVar
 from pathlib import Path
+from typing import BinaryIO
 
 from cyclecast.errors import CyclecastError
 
@@ -123,14 +124,19 @@ def _locked(path: Path, wait: bool) -> Iterator[bool]:
     """Whether the lock was had. Some file systems have none."""
     with ExitStack() as held:
         is_locked = False
-        if sys.platform != "win32":
-            import fcntl
-
+        if sys.platform != "win32":  # where an open file cannot be swapped in
             with suppress(OSError):
-                file = held.enter_context(path.open("r+b"))
-                fcntl.flock(file, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
+                lock(held.enter_context(path.open("r+b")), wait)
                 is_locked = True
         yield is_locked
+
+
+def lock(file: BinaryIO, wait: bool) -> None:
+    """Until the file is closed. Without `wait`, BlockingIOError if another has it. Windows gets no lock."""
+    if sys.platform != "win32":
+        import fcntl
+
+        fcntl.flock(file, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
 
 
 def _remove_abandoned(folder: Path) -> None:

@@ -1,10 +1,43 @@
-"""Keeping the garbage collector out of the way."""
+"""Keeping the garbage collector out of the way, and telling when memory has run out."""
 
+import errno
 import gc
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from cyclecast.errors import CyclecastError
+
 _MANY_OBJECTS = 20_000
+# How the loader, C++, Rust, threads, Python itself and the numeric libraries say it, in lower case.
+_SIGNS = (
+    "failed to map segment",
+    "cannot map zero-fill",
+    "bad_alloc",
+    "pyobject pointer is null",
+    "failed to launch worker thread",
+    "can't start new thread",
+    "pthread_create failed",
+    "without exception set",
+    "without setting an exception",
+    "failed to allocate",
+    "allocate memory",
+    "out of memory",
+    "not enough memory",
+)
+
+
+def ran_out(error: BaseException | None) -> bool:
+    """Whether this error, or one that led to it, is a lack of memory. Few libraries raise MemoryError."""
+    while error:
+        if isinstance(error, MemoryError) or getattr(error, "errno", None) == errno.ENOMEM:
+            return True
+        may_quote_input = isinstance(error, CyclecastError | ValueError | LookupError) or getattr(
+            error, "filename", None
+        )
+        if not may_quote_input and any(sign in str(error).lower() for sign in _SIGNS):
+            return True
+        error = error.__context__
+    return False
 
 
 @contextmanager

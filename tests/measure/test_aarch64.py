@@ -16,8 +16,8 @@ from cyclecast.measure.host import outcome, timer
 from cyclecast.measure.host.aarch64 import stub
 from cyclecast.measure.host.aarch64.frame import FENCE, closed
 from cyclecast.measure.host.contention import WidthGate
-from cyclecast.measure.host.job import Rejected
-from cyclecast.measure.host.runner import SOURCE, Runner, build_runner
+from cyclecast.measure.host.job import CHAIN_CYCLES, ROUNDS, Rejected
+from cyclecast.measure.host.runner import SOURCE, Runner, Samples, build_runner
 from cyclecast.measure.settings import Settings
 
 pytestmark = pytest.mark.skipif(not shutil.which("qemu-aarch64"), reason="qemu-user is not installed")
@@ -175,8 +175,17 @@ def test_the_shared_timer_drives_it_and_finds_the_emulator_out(runner, monkeypat
     monkeypatch.setattr(WidthGate, "observe", lambda *_: None)
     clock = timer.Timer(runner, WidthGate())
     assert not clock.uses_counter
+    (slow, *_), really_sample = stub.plan_unrolled(stub.SLOW_IF_EMULATED).jobs, runner.sample
+
+    def sample(job, *options):
+        """The job runs, but its ticks are set here: under an emulator they depend on the machine's load."""
+        really_sample(job, *options)
+        ticks = ROUNDS * job.extra_executions * (100 if job == slow else 1)
+        return Samples((0,) * 15, (ticks,) * 15, (CHAIN_CYCLES,) * 15, (1,) * 15)
+
+    monkeypatch.setattr(runner, "sample", sample)
     blocks = [assemble("mul x0, x0, x0"), assemble("svc 0")]
     multiply, call = outcome.label_blocks(blocks, Settings(passes=1), clock, None)
-    assert (multiply.reason, call.reason) == (None, "makes a system call")
-    with pytest.raises(CyclecastError, match="emulated"):
+    assert (multiply.cycles, call.reason) == (1, "makes a system call")
+    with pytest.raises(CyclecastError, match="takes 100 cycles, so this machine is emulated"):
         clock.survey()

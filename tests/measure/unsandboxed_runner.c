@@ -1,7 +1,7 @@
 /* The runner with its seccomp call left out, because qemu-user does not pass that on. For tests alone. */
 
 #define system_call all_but_seccomp
-#include "../../src/cyclecast/measure/runner.c"
+#include "../../src/cyclecast/measure/host/runner.c"
 #undef system_call
 
 long system_call(u64 a, u64 b, u64 c, u64 d, u64 e, u64 f, long number);

@@ -13,7 +13,7 @@ from typing import NoReturn
 
 from cyclecast.errors import CyclecastError
 from cyclecast.files import protect, protecting_inputs
-from cyclecast.memory import collector_paused
+from cyclecast.memory import collector_paused, ran_out
 from cyclecast.text import printable
 
 COMMANDS = {
@@ -89,6 +89,20 @@ def _refuse(message: str) -> int:
     return 2
 
 
+def _cause(error: BaseException) -> str | None:
+    """One line for the user, or None if the fault is ours."""
+    if ran_out(error):
+        error.__traceback__ = error.__context__ = None  # lets go of what filled memory
+        return "out of memory; give a smaller input, or more memory"
+    if isinstance(error, CyclecastError):
+        return str(error)
+    if isinstance(error, OSError):
+        return f"{error.filename}: {error.strerror}" if error.filename else error.strerror or str(error)
+    if isinstance(error, ModuleNotFoundError) and error.name in TRAINING_PACKAGES:
+        return f"this needs {error.name}: run pip install '.[train]' in cyclecast's source folder"
+    return None
+
+
 def main(argv: Sequence[str] | None = None) -> int:
     status = 0
     try:
@@ -97,23 +111,14 @@ def main(argv: Sequence[str] | None = None) -> int:
             protect(_STANDARD_INPUT, *_named_inputs(arguments))
             status = arguments.run(arguments)
         sys.stdout.flush()
-    except CyclecastError as error:
-        return _refuse(str(error))
     except BrokenPipeError:  # the reader left, as `head` does
         pass
-    except OSError as error:
-        return _refuse(
-            f"{error.filename}: {error.strerror}" if error.filename else error.strerror or str(error)
-        )
-    except ModuleNotFoundError as error:
-        if error.name not in TRAINING_PACKAGES:
-            raise
-        return _refuse(f"this needs {error.name}: run pip install '.[train]' in cyclecast's source folder")
-    except MemoryError as error:
-        error.__traceback__ = None  # lets go of what filled memory
-        return _refuse("out of memory; give a smaller input, or more memory")
     except KeyboardInterrupt:
         return 130
+    except BaseException as error:  # a panic in Rust is no Exception
+        if (cause := _cause(error)) is None:
+            raise
+        return _refuse(cause)
     return status or 0
 
 

@@ -78,6 +78,8 @@ def _is_piped() -> bool:
 
 def source_from(arguments: argparse.Namespace) -> Source:
     if arguments.hex is None and (arguments.file == Path("-") or (arguments.file is None and _is_piped())):
+        if sys.stdin is None:
+            raise CyclecastError("standard input is closed; give a FILE")
         data = read_binary(sys.stdin.buffer, STANDARD_INPUT)
         if data or arguments.file:
             return Content(STANDARD_INPUT, data)

@@ -2,8 +2,10 @@
 
 import os
 import re
+import shlex
 import shutil
 import subprocess
+import sys
 import tempfile
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
@@ -40,6 +42,16 @@ def read_profile(path: Path) -> Profile:
         with (path / "data" if path.is_dir() else path).open("rb") as file:  # --threads writes a folder
             if file.read(len(_MAGIC)) != _MAGIC:
                 raise CyclecastError(f"{path} is not a profile that `perf record` wrote")
+            if sys.platform != "win32" and os.fstat(file.fileno()).st_uid not in (0, os.geteuid()):
+                raise CyclecastError(
+                    f"{path} is another user's, so perf will not read it; if you trust it, "
+                    f"give a copy: cp -r {shlex.quote(str(path))} my-perf.data"
+                )
+    except PermissionError:
+        raise CyclecastError(
+            f"you may not read {path}, as after `sudo perf record`; "
+            f"run: sudo chown -R $USER {shlex.quote(str(path))}"
+        ) from None
     except OSError as error:
         raise CyclecastError(f"cannot read {path}: {error.strerror}") from None
     fields = [

@@ -1,6 +1,5 @@
 """The record that lets a campaign resume after a kill."""
 
-import fcntl
 import os
 from collections.abc import Mapping
 from pathlib import Path
@@ -9,7 +8,7 @@ from typing import Self
 import msgspec
 
 from cyclecast.errors import CyclecastError
-from cyclecast.files import failures_named
+from cyclecast.files import failures_named, lock
 from cyclecast.measure.host.outcome import Outcome
 
 _TITLE = b"cyclecast journal 1 "
@@ -22,7 +21,7 @@ class Journal:
         self.outcomes: dict[int, Outcome] = {}
         self._file = path.open("a+b")
         try:
-            fcntl.flock(self._file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            lock(self._file, wait=False)
             self._load(path, _TITLE + campaign.encode() + b"\n")
         except BlockingIOError:
             self._file.close()
@@ -65,7 +64,7 @@ class Journal:
         with failures_named(Path(self._file.name)):
             while line:  # past the buffer, which would try a failed write again on closing
                 line = line[os.write(self._file.fileno(), line) :]
-            os.fdatasync(self._file.fileno())
+            os.fsync(self._file.fileno())
 
     def __enter__(self) -> Self:
         return self

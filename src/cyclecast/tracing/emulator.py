@@ -2,10 +2,10 @@
 
 import os
 import re
-import resource
 import shutil
 import signal
 import subprocess
+import sys
 import tempfile
 import time
 from collections.abc import Iterator, Mapping, Sequence
@@ -20,6 +20,9 @@ from cyclecast.tracing.executable import Executable
 from cyclecast.tracing.machine import Machine
 from cyclecast.tracing.shared import CONSTANTS, Shared, Window
 from cyclecast.zig import build_freestanding
+
+if sys.platform == "linux":
+    import resource
 
 _POLL_SECONDS = 0.005
 

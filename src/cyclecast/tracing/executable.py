@@ -1,6 +1,7 @@
 """The program that a command names, and the files that its code is mapped from."""
 
 import shutil
+import sys
 from pathlib import Path
 from typing import NamedTuple
 
@@ -73,6 +74,10 @@ class Executable(NamedTuple):
 
 def find_executable(name: str, runs: bool = True) -> Executable:
     """As a shell would find it, or else in this folder. One that `runs` must be marked executable."""
+    if runs and sys.platform != "linux":
+        raise CyclecastError(
+            "running a program needs Linux, as under WSL; 'predict' reads one without running it"
+        )
     path = Path(shutil.which(name) or name)
     if not path.is_file():
         raise CyclecastError(f"{name}: {'is a folder' if path.is_dir() else 'no such program'}")

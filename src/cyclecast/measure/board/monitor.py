@@ -2,12 +2,17 @@
 
 import math
 import re
-import termios
+import sys
 import time
 from statistics import fmean
 
 from cyclecast.errors import CyclecastError
 from cyclecast.measure.board.settings import MonitorSettings
+
+if sys.platform == "win32":
+    _PortError = OSError
+else:
+    from termios import error as _PortError
 
 SILENCE_SECONDS = 5.0
 _SETTLING_SECONDS = 0.03  # for the supply to follow the core, and for old lines that were held up on the way
@@ -54,7 +59,7 @@ class Monitor:
             for pause in (0, _SETTLING_SECONDS):
                 time.sleep(pause)
                 self._port.reset_input_buffer()
-        except (OSError, termios.error) as error:
+        except (OSError, _PortError) as error:
             raise self._loss(error) from None
         self._line()  # perhaps only its end
         self._reading()  # perhaps begun before the call

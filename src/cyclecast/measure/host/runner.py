@@ -27,13 +27,14 @@ _MACHINES = {"x86_64": "x86", "aarch64": "aarch64"}
 _RESULT = struct.Struct(f"<{5 + 4 * SAMPLES}Q")
 _Status = IntEnum("_Status", "DIED DONE BUSY SIGNALLED PAGES UNMAPPABLE NO_COUNTER NO_SANDBOX", start=0)
 _SEGV_ACCERR = 2
+_SIGTRAP, _SIGBUS, _SIGSYS = 5, 7, 31  # Linux's; Windows has no such names
 _SIGNAL_REASONS: dict[int, str] = {
     signal.SIGILL: "needs an instruction that this CPU lacks",
     signal.SIGFPE: "divide error or floating-point trap",
     signal.SIGSEGV: "protection fault: a misaligned vector access or a non-canonical address",
-    signal.SIGBUS: "bus error: a misaligned access or a non-canonical stack address",
-    signal.SIGTRAP: "raises a debug trap",
-    signal.SIGSYS: "makes a system call",
+    _SIGBUS: "bus error: a misaligned access or a non-canonical stack address",
+    _SIGTRAP: "raises a debug trap",
+    _SIGSYS: "makes a system call",
 }
 
 

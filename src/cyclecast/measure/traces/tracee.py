@@ -6,6 +6,7 @@ import os
 import signal
 import struct
 import subprocess
+import sys
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial
@@ -18,8 +19,9 @@ from cyclecast.measure.traces.native import started
 _TRACE_ME, _SINGLE_STEP, _GET_REGISTERS, _SET_REGISTERS, _DETACH = 0, 9, 12, 13, 17
 _AT_ENTRY = 9
 _MAP_FIXED_NOREPLACE = 0x100000
-_ptrace = ctypes.CDLL(None, use_errno=True).ptrace
-_ptrace.argtypes = [ctypes.c_long, ctypes.c_long, ctypes.c_void_p, ctypes.c_void_p]
+if sys.platform == "linux":
+    _ptrace = ctypes.CDLL(None, use_errno=True).ptrace
+    _ptrace.argtypes = [ctypes.c_long, ctypes.c_long, ctypes.c_void_p, ctypes.c_void_p]
 
 
 def _request(request: int, pid: int, data: ctypes.Array[ctypes.c_int64] | None = None) -> None:
