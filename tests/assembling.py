@@ -8,8 +8,8 @@ from pathlib import Path
 
 from toolchain import run
 
-TRIPLES = {"x86-64": "x86_64", "aarch64": "aarch64", "thumb": "thumbv7em-none-eabi"}
-PREAMBLES = {"x86-64": ".intel_syntax noprefix", "aarch64": "", "thumb": ".syntax unified\n.thumb"}
+TRIPLES = {"x86-64": "x86_64", "aarch64": "aarch64", "thumb": "thumbv7em-none-eabi", "a32": "armv7a"}
+PREAMBLES = {"x86-64": ".intel_syntax noprefix", "aarch64": "", "a32": "", "thumb": ".syntax unified\n.thumb"}
 
 
 def assemble_object(text, path, isa="x86-64"):

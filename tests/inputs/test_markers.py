@@ -57,6 +57,25 @@ def test_regions_have_the_instructions_that_llvm_mca_gives_them(tmp_path):
     assert program.lines[program.functions[-1].address] == 5
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        "inc %eax\ninc %ebx\n# LLVM-MCA-END\ninc %ecx\n",
+        "inc %eax\n# LLVM-MCA-END\nnop\n# LLVM-MCA-BEGIN a\ninc %ecx\ninc %ecx\n",
+        "# LLVM-MCA-BEGIN a\n# LLVM-MCA-END\nnop\n# LLVM-MCA-BEGIN b\ninc %eax\n# LLVM-MCA-END\n",
+        "nop\n# LLVM-MCA-BEGIN\ninc %eax\n.section .text.cold\ninc %ebx\n.text\ninc %ecx\n# LLVM-MCA-END\n",
+        "# LLVM-MCA-BEGIN\ninc %eax\n.section .rodata\n.long 1\ninc %ebx\n# LLVM-MCA-END\n.text\nnop\n",
+        ".section .text.a\nnop\n.section .text.b\n# LLVM-MCA-BEGIN\nnop\n.section .text.a\nnop\nnop\n",
+    ],
+)
+def test_odd_markers_mean_what_they_do_to_llvm_mca(text, tmp_path):
+    (tmp_path / "a.s").write_text(text)
+    report = run("llvm-mca-22", "-mtriple=x86_64", "-mcpu=skylake", "-iterations=1", tmp_path / "a.s")
+    assert list(sizes(pasted(text)).values()) == list(
+        map(int, re.findall(r"^Instructions: +(\d+)", report, re.M))
+    )
+
+
 def test_a_region_is_chosen_by_name_or_markers_are_ignored():
     assert sizes(pasted(NESTED, function="inner")) == {"inner": 3}
     assert count(pasted(NESTED, markers=False)) == 9

@@ -30,6 +30,8 @@ def saved(tmp_path, content, name="table.csv"):
         "cycles\thex\n1.5\t48 01 d8\n2\t0x00 0x90\n",
         'Measured on Tuesday, hex and all\n\n"hex", "cycles"\n\n"4801d8", "1.5"\n,\n0090 , 2 \n\n',
         "sep=;\nhex;cycles;;\n4801d8;1.5;;\nhex;cycles;;\n0090;2\n",
+        "```csv\nhex,cycles\n4801d8,1.5\n0090,2\n```\n",
+        "Here they are, as asked:\n\n~~~\n4801d8,150\n0090,200\n~~~\nThanks, all.",
         "4801d8,150.000000\n,47.0\n0090,200\n",  # BHive: no header, and cycles per 100 iterations
         gzip.compress(b"hex,cycles\n4801d8,1.5\n0090,2\n"),
     ],
@@ -102,6 +104,11 @@ def test_a_newer_format_is_refused(tmp_path):
 def test_formulas_stay_text_and_numbers_stay_numbers():
     write_csv(Table({"=name": ["=1+1", "@SUM(A1)", "-2+3", "-2.5", -2.5]}), text := io.StringIO())
     assert text.getvalue().split() == ["'=name", "'=1+1", "'@SUM(A1)", "'-2+3", "-2.5", "-2.5"]
+
+
+def test_characters_that_reverse_text_are_spelled_out():
+    write_csv(Table({"name": ["a\u202eb", "\u2067é"]}), text := io.StringIO())
+    assert text.getvalue().split() == ["name", "a\\u202eb", "\\u2067é"]
 
 
 def test_the_csv_module_reads_back_what_is_written():

@@ -3,6 +3,7 @@
 import codecs
 import io
 import os
+import re
 from typing import BinaryIO
 
 from cyclecast.errors import CyclecastError
@@ -11,7 +12,11 @@ from cyclecast.inputs.formats import MAX_BINARY_BYTES
 
 HEAD_BYTES = 64  # enough for `is_binary`
 MAX_PASTE_BYTES = 64 << 20
+FENCE = re.compile(r" *(?:```|~~~)[\w+ -]*")  # Markdown's
 _CHUNK_BYTES = 1 << 20
+_OPENING_BYTES = 4096
+_RECORD = re.compile(r"(?<![^\r\n])[ \t]*(?::|S[0-9])[0-9A-Fa-f]{8,}[ \t]*(?![^\r\n])")
+_NO_TEXT = re.compile(r"[\0-\x08\x0e-\x19\x1c-\x1f\x7f]")
 
 
 def read_binary(file: BinaryIO, name: str) -> bytes:
@@ -47,6 +52,25 @@ def encoding_of(head: bytes) -> str:
 
 def decoded(data: bytes) -> str:
     return data.decode(encoding_of(data), errors="replace")
+
+
+def is_records(data: bytes) -> bool:
+    """Whether it is text with a line of an Intel HEX or an S-record file near its start."""
+    opening = decoded(data[:_OPENING_BYTES])
+    return not _NO_TEXT.search(opening) and bool(_RECORD.search(opening))
+
+
+def is_text(data: bytes) -> bool:
+    """Whether bytes that were given as machine code are text. A few instructions can be letters by chance."""
+    opening = decoded(data[:_OPENING_BYTES])
+    has_lines = (len(data) > 3 and opening.endswith("\n")) or (len(data) > 11 and len(opening.split()) > 1)
+    is_latin = 10 * len(opening.encode("ascii", "ignore")) > 9 * len(opening)
+    return (
+        has_lines
+        and is_latin
+        and not _NO_TEXT.search(opening)
+        and (len(data) > 255 or "\ufffd" not in opening)
+    )
 
 
 def as_text(file: io.BufferedReader) -> io.TextIOWrapper:

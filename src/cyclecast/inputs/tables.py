@@ -2,7 +2,7 @@
 
 import re
 
-from cyclecast.inputs.reading import decoded
+from cyclecast.inputs.reading import FENCE, decoded
 from cyclecast.isa.evidence import signs_in
 
 OPENING_BYTES = 1 << 20  # enough for `is_table`
@@ -22,6 +22,16 @@ def is_table(data: bytes) -> bool:
     return "\0" in opening or _is_text_table(opening)
 
 
+def opens_with_fence(opening: str) -> bool:
+    """Whether Markdown's fence comes before any row. Prose may stand above it."""
+    for line in re.split(r"\r\n?|\n", opening, maxsplit=_HEADER_SEARCH_LINES)[:_HEADER_SEARCH_LINES]:
+        if FENCE.fullmatch(line.rstrip()):
+            return True
+        if _HEX_CELL.match(line):
+            break
+    return False
+
+
 def _is_text_table(opening: str) -> bool:
     """Whether a text that starts like this has a header with a `hex` column, or is one of BHive's files.
 
@@ -33,4 +43,6 @@ def _is_text_table(opening: str) -> bool:
             rows = [row for row in lines[index + 1 :][:_ROWS_LOOKED_AT] if row.strip()]
             if not signs_in(lines) or 2 * sum(bool(_HEX_CELL.search(row)) for row in rows) > len(rows):
                 return True
+    if opens_with_fence(opening):
+        lines = lines[next((at + 1 for at, line in enumerate(lines) if FENCE.fullmatch(line.rstrip())), 0) :]
     return bool(_BHIVE_ROW.fullmatch(next((line for line in lines if line.strip()), "")))

@@ -72,5 +72,5 @@ class AssemblySyntax:
         return address if size == 4 else None
 
     def aimed(self, code: bytes, address: int, target: int) -> bytes:
-        """A branch that is not yet relocated, made to go to `target`."""
+        """A branch that is not yet relocated, made to go to `target` if it can reach that."""
         raise NotImplementedError

@@ -7,16 +7,17 @@ from collections.abc import Iterable
 from cyclecast.isa import A32, AARCH64, THUMB, X86_64
 
 _SIGNS = re.compile(
-    r"(?P<x86>%[a-z]{2}|%[rk]\d|\b(?:[re](?:[a-d]x|[sd]i|[sb]p)|rip|[xyz]mm\d+|r\d+[dwb]|ptr|[a-d][xh]|[bcd]l,)"
-    r"(?!\w)|^j(?:mp|n?[ezsgl])\b|^call\b|x86.64)"
+    r"(?P<x86>%[a-z]{2}|%[rk]\d|(?!^bx )\b(?:[re](?:[a-d]x|[sd]i|[sb]p)|rip|[xyz]mm\d+|r\d+[dwb]|ptr"
+    r"|[a-d][xh]|[bcd]l,)(?!\w)|^j(?:mp|n?[ezsgl])\b|^call\b|x86.64)"
     r"|(?P<aarch64>\b(?:[xw](?:\d\d?|zr)\b|[vzp]\d\d?\.\d*[bhsdq]\b)|^b\.[a-z]{2}\b|^\w+\.\d+[bhsd] "
-    r"|^f\w+ +[sdh]\d|aarch64|arm64)"
+    r"|^(?:f\w+|(?:ld|st)u?[rp]) +[qsdhb]\d|aarch64|arm64)"
     r"|(?P<arm>\b(?:r[0-7]|lr|pc)\b|^v\w+\.[fisu]?\d|^(?:ldr|str|adds|subs|movs)\w* +r\d|^it[te]* |^\.thumb"
     r"|^\.syntax|littlearm)"
 )
 _SETS = {"x86": X86_64, "aarch64": AARCH64, "arm": THUMB}
 _COMMENT = re.compile(r"//|;|[#@] |^#|\"")
-_PLACE = re.compile(r"^[^<]*<[^<>]*>:? |<.*")  # a debugger's, before the instruction; or a target's name
+# A debugger's place, or an address and bytes, before the instruction; or a target's name.
+_PLACE = re.compile(r"^[^<]*<[^<>]*>:? |^\W*+(?:(?:0x)?(?=[a-f]*\d)[0-9a-f]++:? ++)++|<.*")
 _A32 = re.compile(
     r"^[ \t]*\.(?:arm|code\s+32)\b|^(?: *[0-9a-f]+:)?[ \t]+e[0-9a-f]{7}[ \t]+[a-z]",
     re.MULTILINE | re.IGNORECASE,
@@ -24,7 +25,12 @@ _A32 = re.compile(
 _THUMB = re.compile(
     r"^[ \t]*\.(?:thumb|code\s+16)|^ *[0-9a-f]+:\s+[0-9a-f]{4}\s", re.MULTILINE | re.IGNORECASE
 )
-_LISTED = re.compile(r"^ *(?:0x)?[0-9a-f]*([0-9a-f])(?::| <\S+>:?)[ \t]+[a-z]", re.MULTILINE)
+_LISTED = re.compile(
+    r"^[^\w\n]*+(?:0x)?[0-9a-f]*([0-9a-f])(?::| <\S+>:?|(?<=[0-9a-f]{8}))[ \t]+[a-z]", re.MULTILINE
+)
+_PREDICATED = re.compile(
+    r"\s(?:mov|mvn|add|sub|rsb|orr|and|cmp|ldr|str|pop)(?:eq|ne|c[cs]|[gl][et]|hi|ls|mi)\s"
+)
 _ENOUGH = 200
 
 
@@ -50,7 +56,8 @@ def isa_of(votes: Counter[str], text: str, expected: str | None) -> str:
     if _THUMB.search(text):
         return THUMB
     addresses = _LISTED.findall(text)
-    is_in_words = (
-        len(addresses) > 8 and set(addresses) <= set("048c") and ".w" not in text.replace(".word", "")
+    is_enough = len(addresses) > 8 or (
+        addresses and _PREDICATED.search(text) and not re.search(r"\sit[te]*\s", text)
     )
+    is_in_words = is_enough and set(addresses) <= set("048c") and ".w" not in text.replace(".word", "")
     return A32 if expected == A32 or is_in_words or _A32.search(text) else THUMB

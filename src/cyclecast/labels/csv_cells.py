@@ -9,14 +9,16 @@ import msgspec
 
 from cyclecast.text import printable
 
-_CONTROL = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\ud800-\udfff]")
+_CONTROL = re.compile(
+    r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\ud800-\udfff\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069]"
+)
 _QUOTED = re.compile(r'[",\r\n]')
 _PLAIN = bytes(set(range(32, 127)).difference(b'",=@+-'))  # characters that never need care
 _FORMULA = re.compile(r"[=@\t\r]|[-+](?![0-9.,]*(?:[eE][-+]?[0-9]+)?$)")
 
 
 def _as_text(cell: str) -> str:
-    """A formula goes behind an apostrophe, and what would drive a terminal is spelled out."""
+    """A formula goes behind an apostrophe, and what would drive a terminal or reverse text is spelled out."""
     text = "'" * bool(_FORMULA.match(cell)) + _CONTROL.sub(lambda found: printable(found[0]), cell)
     return '"' + text.replace('"', '""') + '"' if _QUOTED.search(text) else text
 

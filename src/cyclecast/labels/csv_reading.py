@@ -10,7 +10,8 @@ from itertools import chain, islice
 from typing import Any, NamedTuple, TextIO
 
 from cyclecast.errors import CyclecastError
-from cyclecast.inputs.reading import encoding_of
+from cyclecast.inputs.reading import FENCE, encoding_of
+from cyclecast.inputs.tables import opens_with_fence
 from cyclecast.labels.shapes import check_size, check_titles, column_key
 
 MAX_LINE_CHARACTERS = 16 << 20
@@ -41,7 +42,7 @@ def read_csv(file: Any, name: str, key: str = "hex") -> Sheet:
     With no header, hex and a number are `hex` and `cycles`.
     """
     try:
-        text = _text(file, name)
+        text = _unfenced(_text(file, name), name)
         layout = _layout(text, name, key)
         _check_size(text, len(layout.titles), name)
         return _read_rows(text, layout, name)
@@ -73,6 +74,22 @@ def _text(file: Any, name: str) -> TextIO:
     if (head := _head(file)) in _WORKBOOKS:
         raise CyclecastError(f"{name} is a workbook or a zip file; unpack it, or save it as 'CSV UTF-8'")
     return io.TextIOWrapper(file, encoding_of(head), newline="")
+
+
+def _unfenced(text: TextIO, name: str) -> TextIO:
+    """Where Markdown's fence opens before any row, only what fences enclose. Every line keeps its number."""
+    opening = text.read(_CHUNK)
+    text.seek(0)
+    if not opens_with_fence(opening):
+        return text
+    _check_size(text, 1, name)
+    kept, is_inside = io.StringIO(newline=""), False
+    for line in text:
+        is_fence = bool(FENCE.fullmatch(line.rstrip()))
+        is_inside ^= is_fence
+        kept.write(line if is_inside and not is_fence else "\n")
+    kept.seek(0)
+    return kept
 
 
 def _layout(text: TextIO, name: str, key: str) -> _Layout:

@@ -3,6 +3,7 @@
 from bisect import bisect_left
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 from cyclecast.analysis.program import Block, Function, Program
 from cyclecast.errors import CyclecastError
@@ -83,7 +84,7 @@ def marked_program(image: Image, regions: list[Marked]) -> Selection:
 def _straight(image: Image) -> Function | None:
     """The image's one function, if it has no branch and so no flow to recover."""
     symbol, *others = (symbol for symbol in image.symbols if symbol.is_function)
-    if others or image.data_in_code:
+    if others or image.data_in_code or image.code[0].isa not in (None, image.isa):
         return None
     block, kind = _Readers(image).run(symbol.address, symbol.size)
     if kind != FALL or len(block.code) < symbol.size or symbol.name.startswith("_"):  # which may be mangled
@@ -96,7 +97,10 @@ class _Readers:
 
     def __init__(self, image: Image) -> None:
         self.image = image
-        self._reader = backend(image.isa, "control").Reader
+
+    def _reader(self, code: bytes, address: int) -> Any:
+        region = self.image.code_at(address)
+        return backend((region and region.isa) or self.image.isa, "control").Reader(code, address)
 
     def run(self, address: int, size: int) -> tuple[Block, int]:
         """The block at `address`, and the kind of transfer that ends it."""
@@ -127,7 +131,8 @@ def _callee(block: Block, names: dict[int, str], readers: _Readers) -> str | Non
 
 def _region_function(image: Image, region: Marked, name: str) -> Function:
     def from_start(start: int) -> Function:
-        code = Region(start, image.read(start, region.end - start))
+        home = image.code_at(start)
+        code = Region(start, image.read(start, region.end - start), home.isa if home else None)
         first = bisect_left(image.data_in_code, region.start, key=lambda data: data.start)
         last = bisect_left(image.data_in_code, region.end, key=lambda data: data.start)
         symbols, data = [Symbol(start, len(code.data), name, True)], image.data_in_code[first:last]

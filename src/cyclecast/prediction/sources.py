@@ -11,7 +11,14 @@ from cyclecast.errors import CyclecastError
 from cyclecast.inputs.formats import ELF_MAGIC, is_binary, is_certain_binary
 from cyclecast.inputs.image import UNNAMED, Image, Region, Symbol
 from cyclecast.inputs.markers import marked_regions
-from cyclecast.inputs.reading import HEAD_BYTES, MAX_PASTE_BYTES, check_paste_size, read_binary
+from cyclecast.inputs.reading import (
+    HEAD_BYTES,
+    MAX_PASTE_BYTES,
+    check_paste_size,
+    is_records,
+    is_text,
+    read_binary,
+)
 from cyclecast.isa import X86_64, backend
 from cyclecast.isa.blocks import decode_blocks
 from cyclecast.prediction.selections import marked_program, recovered, written_program
@@ -48,7 +55,11 @@ def read_source(
         return read_table(Path(source))
     name, data = _content(source)
     code: Image | bytes = data
-    if base is not None:
+    if is_records(data):
+        from cyclecast.inputs.raw import load_records
+
+        code = load_records(data, name, isa, base)
+    elif base is not None:
         code = _raw_image(data, name, isa, base)
     elif is_certain_binary(data) if is_bytes else is_binary(data[:HEAD_BYTES]):
         from cyclecast.inputs.containers import load_image
@@ -65,7 +76,9 @@ def read_source(
             return table
         from cyclecast.inputs.paste.load import load_paste
 
-        code = load_paste(data, name, isa, cpu)
+        code = load_paste(data, name, isa, cpu, markers, function)
+    elif is_text(data):
+        raise CyclecastError("the bytes are text, not machine code; give text as a file, or to predict_text")
     if isinstance(code, bytes):
         _refuse_function(function, "raw bytes")
         return _raw_program(code, name, isa or X86_64, markers, is_paste=not is_bytes)
@@ -126,6 +139,8 @@ def _raw_image(data: bytes, name: str, isa: str | None, base: int) -> Image:
 
     if data.startswith(ELF_MAGIC):
         raise CyclecastError(f"{name} is an ELF file, which has its own addresses; leave out --base")
+    if is_text(data):
+        raise CyclecastError(f"{name} is text, not a raw image; leave out --base")
     if isa is None:
         raise CyclecastError("a raw image does not say what it runs on; give --cpu or --isa")
     return load_raw(data, name, isa, base)

@@ -66,6 +66,7 @@ def arguments_of(text: str, start: int = 0) -> tuple[list[str], int]:
 class _Text(NamedTuple):
     body: str
     parameters: list[str] | None = None
+    is_assigned: bool = False  # by .req, .set or equ, which a macro's arguments do not see
 
 
 class Definitions:
@@ -95,7 +96,7 @@ class Definitions:
         elif re.search(r"(?<![\w.$])[.$](?![\w.])", expression):
             return False
         else:
-            self._texts[name] = _Text(expression)
+            self._texts[name] = _Text(expression, is_assigned=True)
         return True
 
     def forget(self, name: str) -> None:
@@ -115,14 +116,15 @@ class Definitions:
 
         return _WORD.sub(value, operands) if self.constants else operands
 
-    def expand(self, line: int, text: str, inside: tuple[str, ...] = ()) -> str:
-        """A name is not expanded again within itself."""
+    def expand(self, line: int, text: str, inside: tuple[str, ...] = (), assigned: bool = True) -> str:
+        """A name is not expanded again within itself. Without `assigned`, only what was defined is."""
         if not self._texts:
             return text
         parts, at = [], 0
         while word := _WORD.search(text, at):
             parts.append(text[at : word.start()])
             at, found = word.end(), self._texts.get(word[0])
+            found = found if found and (assigned or not found.is_assigned) else None
             if not found or word[0] in inside or (found.parameters is not None and text[at : at + 1] != "("):
                 parts.append(word[0])
                 continue
@@ -131,10 +133,10 @@ class Definitions:
             if found.parameters is not None:
                 arguments, end = arguments_of(text, at + 1)
                 self._budget.spend(line, 1, end - at)
-                expanded = (self.expand(line, argument, (*inside, "")) for argument in arguments)
+                expanded = (self.expand(line, argument, (*inside, ""), assigned) for argument in arguments)
                 body = self._budget.substituted(
                     line, _WORD, dict(zip(found.parameters, expanded, strict=False)), body
                 )
                 at = end + 1
-            parts.append(self.expand(line, body, (*inside, word[0])))
+            parts.append(self.expand(line, body, (*inside, word[0]), assigned))
         return re.sub(r" ?(?:%\+ |##) ?", "", "".join([*parts, text[at:]]))

@@ -8,11 +8,16 @@ from cyclecast.inputs.paste.statements import LineError
 
 _COMMENT = re.compile(r"//.*|#.*|/\*(?:(?!/\*).)*?\*/|;.*")
 _DECLARATION = re.compile(
-    r"^[^=\"']{0,100}= *(?:vec!|&|new byte\[\]|\[\]byte)?|^\s*Code:|\b(?:bytes(?:\.fromhex)?|bytearray)\("
+    r"^[^=\"'(){;]{0,100}= *(?:vec!|&|new byte\[\]|\[\]byte)?(?= *(?:$|[\[{(\"'`]|b[\"'y]|[0-9a-fA-F ]{4,}$))"
+    r"|^\s*Code:|\b(?:bytes(?:\.fromhex)?|bytearray)\("
 )
 _LENGTH = re.compile(r"unsigned int \w+_len = \d+;")  # the last line of xxd -i
 _WRAPPING = re.compile(r"\bb(?=[\"'])|[\"'`\[\]{}()<>+]|\\$|(?<=[0-9a-f]{2})(?:h|u8)\b", re.IGNORECASE)
 _HEX = re.compile(r"(?:0x|\\x|[0-9a-f\s,:-])*+", re.IGNORECASE)
+_ASSEMBLY = re.compile(  # that has only the letters of hex
+    r"\s*+(?:\w+:\s*$|(?:add|adc|dec|fadd|fabd|bcc|b)\s|d[bd]\s+(?:0x|\w+ ?,|\w{3}\b)|.*\s(?:b|bcc)\s+\w)",
+    re.IGNORECASE,
+)
 _ONE_DIGIT = re.compile(r"0x([0-9a-f])\b", re.IGNORECASE)
 _BYTES_LITERAL = re.compile(r"b(['\"])(?:[ -\[\]-~]|\\x[0-9a-fA-F]{2}|\\[ntr\\'\"])*+")
 _DUMPS = (
@@ -22,6 +27,7 @@ _DUMPS = (
     r"0x([0-9a-f]+)(?: <.*>)?:((?:\s+0x[0-9a-f]{2})+)",  # gdb's x/xb, lldb
     r"0x([0-9a-f]+):((?: [0-9a-f]{2})+)  .*",  # lldb's memory read
 )
+_DECIMAL_LIST = re.compile(r"\s*[\[{(]+(?:\s*+(?:0|[1-9]\d*+)\s*+(?:,|(?=[\]})])))++[\s\]})]+")
 _DUMP_HEADING = re.compile(r"Contents of section |.*: +file format ")
 
 
@@ -38,11 +44,13 @@ def pasted_bytes(lines: list[str]) -> bytes | None:
     cleaned = []
     for line in lines:
         line = _WRAPPING.sub(" ", _DECLARATION.sub("", _COMMENT.sub("", _LENGTH.sub("", line))))
-        if not _HEX.fullmatch(line) or re.match(
-            r"\s*(?:\w+:\s*$|(?:add|adc|dec|fadd|fabd|bcc|b)\s|d[bd]\s+(?:0x|\w+ ?,|\w{3}\b))", line, re.I
-        ):
+        if not _HEX.fullmatch(line) or _ASSEMBLY.match(line):
             return None
         cleaned.append(re.sub("[:-]", " ", _ONE_DIGIT.sub(r"0\1", line)))
+    if _DECIMAL_LIST.fullmatch(" ".join(_DECLARATION.sub("", _COMMENT.sub("", line)) for line in written)):
+        raise LineError(
+            lines.index(written[0]) + 1, "these numbers may be decimal; write them in hex, with 0x"
+        )
     try:
         return parse_hex(" ".join(cleaned)) if "".join(cleaned).strip() else None
     except CyclecastError as error:

@@ -4,14 +4,13 @@ import re
 from itertools import pairwise
 
 from cyclecast.inputs.paste.expressions import number
-from cyclecast.inputs.paste.listing_rows import Row, Stretch, read_rows
+from cyclecast.inputs.paste.listing_rows import DATA_BYTES, Row, Stretch
 from cyclecast.inputs.paste.outline import HERE
 from cyclecast.inputs.paste.statements import Draft, Kind, LineError, Statement
 from cyclecast.isa.assembly import AssemblySyntax
 from cyclecast.isa.control import CALL, FALL
 
 UNKNOWN = "(not linked)"  # the callee in an object file, where the listing shows no relocations
-_DATA_BYTES = {".byte": 1, ".short": 2, ".hword": 2, ".word": 4, ".long": 4, ".quad": 8, ".xword": 8}
 _TARGET = re.compile(
     r"#?(?:0x)?(?P<address>[0-9a-f]{1,20})h?(?: <(?P<name>.*)>)?"
     r"|(?P<before>.*) \((?P<after>[0-9a-f][0-9a-f`]{0,19})h?\)|<(?P<only>.*)>",
@@ -23,8 +22,7 @@ _LONGEST_INSTRUCTION = 15
 _POOL_ROOM = 256
 
 
-def read_listing(lines: list[str], syntax: AssemblySyntax) -> Draft:
-    stretches = read_rows(lines, syntax)
+def read_listing(lines: list[str], stretches: list[Stretch], syntax: AssemblySyntax) -> Draft:
     rows = [row for stretch in stretches for row in stretch.rows]
     is_placed = all(row.address is not None for row in rows)
     builder = _Builder(syntax, stretches, is_placed)
@@ -38,7 +36,7 @@ def _parts(stretches: list[Stretch], is_placed: bool) -> list[list[Stretch]]:
     """Addresses start again with each section or object, and with each function in perf's view."""
     parts: list[list[Stretch]] = []
     seen: set[int | None] = set()
-    for stretch in stretches:
+    for stretch in [piece for whole in stretches for piece in _cut_at_restarts(whole)]:
         if is_placed and not stretch.marks:  # gdb can list in the order of the source
             stretch.rows = sorted(
                 {row.address: row for row in stretch.rows}.values(), key=lambda r: r.address or 0
@@ -50,6 +48,27 @@ def _parts(stretches: list[Stretch], is_placed: bool) -> list[list[Stretch]]:
         parts[-1].append(stretch)
         seen |= addresses
     return [sorted(part, key=lambda s: s.rows[0].address or 0) if is_placed else part for part in parts]
+
+
+def _cut_at_restarts(stretch: Stretch) -> list[Stretch]:
+    """An address that comes again with another instruction starts another snippet, pasted with no heading."""
+    starts, shown = [0], dict[int | None, Row]()
+    for index, row in enumerate(stretch.rows):
+        before = shown.setdefault(row.address, row)
+        if row.address is not None and (before.code or before.text) != (row.code or row.text):
+            starts.append(index)
+            shown = {row.address: row}
+    if len(starts) == 1:
+        return [stretch]
+    return [
+        Stretch(
+            None if start else stretch.name,
+            stretch.section,
+            stretch.rows[start:end],
+            [(at - start, mark) for at, mark in stretch.marks if start < at <= end or at == start == 0],
+        )
+        for start, end in pairwise([*starts, len(stretch.rows)])
+    ]
 
 
 def _label(stretch: Stretch, row: Row) -> str:
@@ -102,15 +121,17 @@ class _Builder:
             self.draft.statements += [Statement(row.line, Kind.ALIGN, size=4), zeros]
 
     def _statement(self, row: Row, size: int | None) -> Statement:
-        order = 1 if self._syntax.alignment == 1 else -1  # Arm's are shown as words
-        code = b"".join(bytes.fromhex(group)[::order] for group in row.groups)
+        code = row.code
         size = len(code) or (size if size and 0 < size <= _LONGEST_INSTRUCTION else None)
         address = row.address + self._shift if self._is_placed and row.address is not None else None
-        statement = Statement(row.line, Kind.INSTRUCTION, row.text, size, address=address, code=code)
+        statement = Statement(
+            row.line, Kind.INSTRUCTION, row.text, size, address=address, code=code, isa=row.isa
+        )
         word, _, rest = row.text.partition(" ")
-        if word in _DATA_BYTES or (word.startswith(".inst") and not code):
-            statement.kind = Kind.DATA if word in _DATA_BYTES else Kind.ENCODED
-            statement.text, statement.size = rest, _DATA_BYTES.get(word, 4)
+        word = word.lower()
+        if word in DATA_BYTES or (word.startswith(".inst") and not code):
+            statement.kind = Kind.DATA if word in DATA_BYTES else Kind.ENCODED
+            statement.text, statement.size = rest, DATA_BYTES.get(word, 4)
             return statement
         if word in ("(bad)", "<unknown>") and not code:
             raise LineError(

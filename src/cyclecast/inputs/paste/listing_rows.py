@@ -13,16 +13,17 @@ from cyclecast.isa.evidence import signs_in
 _PERCENTS = re.compile(r" *+(?:\d+[.,]\d\d%? *+)++(?:[:│|]|(?= |$)|(?<= ))| *+(?:Percent *)?[:│]")
 _IS_PERF = re.compile(r" *+(?:\d+[.,]\d\d%? *+)++[:│|]| *Percent\b| *│")
 _DRAWING = re.compile(r"[←-⇿─-◿]")
-_ARROWS = r"[\s/\\|+>=*,`'-]*+"  # the current instruction, or the jumps that objdump and radare2 draw
+ARROWS = r"[\s/\\|+>=*,`'-]*+"  # the current instruction, or the jumps that objdump and radare2 draw
 _ADDRESS = re.compile(
-    rf"{_ARROWS}(?:\S+\.(?:go|s):\d+\s+|\.?\w*text:|\S+\[(?=0x))?"
+    rf"(?:[ │|]*[BbHh][+-](?=[>\s]))?{ARROWS}(?:\.?\w*text:|\S+\[(?=0x))?"
     rf"(?:0x)?(?P<address>[0-9a-f]{{8}}`[0-9a-f]{{8}}|[0-9a-f]{{1,16}})\]?"
-    rf"(?: <(?P<place>.*?)>(?=:| [0-9a-z.(]))?(?P<colon>:)?(?=\s){_ARROWS}(?P<rest>.*)",
+    rf"(?: <(?P<place>.*?)>(?=:|\s+[0-9a-z.(]))?(?P<colon>:)?(?=\s){ARROWS}(?P<rest>.*)",
     re.IGNORECASE,
 )
-_BYTES = re.compile(
+BYTES = re.compile(
     r"(?!(?:fadd|fabd)\s+\S*[,(]|fadd\s+\w+ ptr|dc\s+[a-z]+,)"
     r"((?:[0-9a-f]{2} )*+[0-9a-f]{2}|(?:[0-9a-f]{2} )*[0-9a-f]{2}|[0-9a-f]{4} [0-9a-f]{4}"
+    r"|0x[0-9a-f]{2,4}(?: 0x[0-9a-f]{2,4})+"
     r"|(?:0x)?(?:[0-9a-f]{2}){2,15})(?:\s++|$)",
     re.IGNORECASE,
 )
@@ -30,7 +31,7 @@ _HEADING = re.compile(
     r"\s*+(?:\d+ +(?=[0-9a-f]{8,} <))?(?:(?P<address>[0-9a-f]+) )?"
     r"<(?P<objdump>.+)>(?: \(File Offset: \w+\))?:"
     r"|Dump of assembler code for function (?P<gdb>.+):"
-    r"|[^\s`]+`(?P<lldb>.+):|TEXT (?P<go>\S+)\(SB\).*|(?P<masm>\S.*?)(?<!\s)\s++(?:PROC|proc near)\b.*"
+    r"|[^\s`\"]+`(?P<lldb>.+):|(?P<masm>\S.*?)(?<!\s)\s++(?:PROC|proc near)\b.*"
 )
 _PLAIN_HEADING = re.compile(r"(?:\w+!)?([^\s/;#].*?)(?: \[\S+ @ \d+\])?:\s*(?:[;#].*)?")
 _RELOCATION = re.compile(
@@ -38,13 +39,23 @@ _RELOCATION = re.compile(
 )
 _FORMAT = re.compile(r".*:\s+file format (.+)")
 _ANNOTATED = re.compile(r"\s+[a-z][\w.]*\s[^#;@/<]*\b[0-9a-f]+ <.+>$")
-_MNEMONIC = re.compile(r"(?:[a-z{][\w.{},]*|\.\w[\w.]*|\(bad\)|<unknown>)(?:\s|$)", re.IGNORECASE)
+MNEMONIC = re.compile(r"(?:[a-z{][\w.{},]*|\.\w[\w.]*|\(bad\)|<unknown>)(?:\s|$)", re.IGNORECASE)
 _C_SOURCE = re.compile(
     r"(?:if|for|while|do|else|return|switch|case|static|void|char|long|unsigned|float|double|const|let|fn|pub)\b"
     r"|int [a-z_*]|.*(?:[;{]$| [-+*/|&^<>!=]?= )"
 )
 _STARTS_WITH_BYTES = re.compile(r"\s*[0-9a-f]{2}(?: [0-9a-f]{2}\b|$)", re.IGNORECASE)
+# What IAR puts between digits, and the characters that Keil's fromelf shows after the bytes.
+_CLUTTER = re.compile(
+    r"(?<=[0-9a-fA-F])'(?=[0-9a-fA-F]{4})"
+    r"|(?<= [0-9a-f]{8}) {4}.{4} {3}(?= [A-Z])|(?<= [0-9a-f]{4}) {8}.. {5}(?= [A-Z])"
+)
+_BARS = re.compile(r"([0-9A-F]{8,16})(?: <.*?>)? +\| ([0-9A-F: ]+?) +\| ([^|]*).*")  # x64dbg's
+_BARE_PLACE = re.compile(r"^(\W*0x[0-9a-f]+) +([\w.@:]+\+\d+)(?= +[a-z])")  # gdb-dashboard's
+_STARTS_WITH_0X = re.compile(r"\W*(?:[BbHh][+-]\W*)?0x")
 _SAMPLE = 5000
+DATA_BYTES = {".byte": 1, ".short": 2, ".hword": 2, ".word": 4, ".long": 4, ".quad": 8, ".xword": 8}
+DATA_BYTES |= {"dcb": 1, "dcw": 2, "dcd": 4, "dcq": 8, "dc8": 1, "dc16": 2, "dc32": 4, "dc64": 8}
 
 
 @dataclass(slots=True)
@@ -54,6 +65,8 @@ class Row:
     groups: list[str]  # of hex digits, as they are shown
     text: str
     relocation: str | None = None  # the symbol, and perhaps an addend
+    code: bytes = b""  # the groups in memory order, once that is settled
+    isa: str | None = None
 
 
 @dataclass(slots=True)
@@ -67,7 +80,7 @@ class Stretch:
 
 
 def is_listing(lines: list[str]) -> bool:
-    written = list(islice(filter(None, lines), _SAMPLE))
+    written = list(islice((line for line in lines if line and line[0] != ";"), _SAMPLE))
     addressed = 0
     for line in written:
         line = line[:1000]
@@ -76,9 +89,9 @@ def is_listing(lines: list[str]) -> bool:
             return True
         if _IS_PERF.match(line) or _ANNOTATED.match(line):
             return True
-        if (row := _ADDRESS.match(line)) and re.search(r"\d", row["address"]):
-            code = _BYTES.match(row["rest"])
-            if _MNEMONIC.match(row["rest"], code.end() if code else 0):
+        if (row := _ADDRESS.match(line)) and _is_addressed(row):
+            code = BYTES.match(row["rest"])
+            if MNEMONIC.match(row["rest"], code.end() if code else 0):
                 if code or row["place"] or len(row["address"]) >= 6:
                     return True
                 addressed += 1
@@ -86,13 +99,13 @@ def is_listing(lines: list[str]) -> bool:
     return addressed > max(1, 0.6 * len(written)) and not has_local_labels
 
 
-def read_rows(lines: list[str], syntax: AssemblySyntax) -> list[Stretch]:
+def read_rows(lines: list[str], syntax: AssemblySyntax, has_addresses: bool) -> list[Stretch]:
     is_perf = any(map(_IS_PERF.match, lines))
     sampled = [is_perf and bool(re.match(r" *\d+[.,]\d\d", line)) for line in lines]
     if is_perf:
         lines = [line[match.end() :] if (match := _PERCENTS.match(line)) else line for line in lines]
-    lines = [line if line.isascii() else _DRAWING.sub(" ", line) for line in lines]
-    reader = _RowReader(lines, syntax, is_perf)
+        lines = [line if line.isascii() else _DRAWING.sub(" ", line) for line in lines]
+    reader = _RowReader(lines, syntax, is_perf, has_addresses)
     for number, line in enumerate(lines, 1):
         if line.strip():
             reader.read(number, line, sampled[number - 1])
@@ -100,16 +113,17 @@ def read_rows(lines: list[str], syntax: AssemblySyntax) -> list[Stretch]:
 
 
 class _RowReader:
-    def __init__(self, lines: list[str], syntax: AssemblySyntax, is_perf: bool) -> None:
+    def __init__(self, lines: list[str], syntax: AssemblySyntax, is_perf: bool, has_addresses: bool) -> None:
         self._syntax = syntax
         self._section = 0, ""
         self.stretches = [Stretch(None, self._section)]
         self._comment = re.compile(rf"\s(?:;|//|{syntax.comment.replace('|@|', '|@ |')}).*")
-        rows = [row for line in lines if (row := _ADDRESS.match(line)) and re.search(r"\d", row["address"])]
+        rows = [row for line in lines if (row := _ADDRESS.match(line)) and _is_addressed(row)]
         plain = [row for row in rows if row["colon"] or len(row["address"]) > 4]
         is_bare = 2 * sum(bool(_STARTS_WITH_BYTES.match(row[0])) for row in rows) > len(rows)
         rows = plain or [row for row in rows if not (is_perf or is_bare or _only_bytes(row[0]))]
-        if any(re.fullmatch(r"<.+>:", line) for line in lines):  # objdump --no-addresses
+        is_unaddressed = any(re.fullmatch(r"<.+>:", line) for line in lines)  # objdump --no-addresses
+        if is_unaddressed or not has_addresses:
             rows = []
         self._needs_colon = is_perf or 2 * sum(bool(row["colon"]) for row in rows) > len(rows)
         # perf's own view has addresses only where jumps go.
@@ -118,8 +132,10 @@ class _RowReader:
         )
         self._needs_address = bool(rows) and not is_sparse
         self._has_addresses = bool(rows) or is_perf
-        texts = [row["rest"] for row in rows] or [line.strip() for line in lines if line and line[-1] != ":"]
-        self._has_bytes = 2 * sum(bool(_BYTES.match(text)) for text in texts) > len(texts)
+        texts = [row["rest"] for row in rows] or [
+            line.strip() for line in lines if line and line[-1] != ":" and line[0] not in ";#"
+        ]
+        self._has_bytes = 2 * sum(bool(BYTES.match(text)) for text in texts) > len(texts)
         self._has_plain_headings = not is_perf and not any(
             (heading := _HEADING.fullmatch(line)) and not heading["masm"] for line in lines
         )
@@ -147,8 +163,14 @@ class _RowReader:
             stretch.rows[-1].relocation = relocation[1]
 
     def _start(self, name: str | None) -> None:
-        if not re.match(r"\$[adtx]\b", name or ""):  # Arm's mapping symbols
-            self.stretches.append(Stretch(name, self._section))
+        if re.match(r"\$[adtx]\b", name or ""):  # Arm's mapping symbols
+            return
+        last, started = self.stretches[-1], Stretch(name, self._section)
+        if not last.rows:  # what stands above this heading belongs to the same instruction
+            started.marks = last.marks
+            if last.name and not self._has_addresses:
+                started.marks.append((0, Statement(0, Kind.LABEL, last.name)))
+        self.stretches.append(started)
 
     def _row(self, number: int, line: str, is_sampled: bool) -> None:
         address, rest, rows = None, line.strip(), self.stretches[-1].rows
@@ -157,7 +179,7 @@ class _RowReader:
             row
             and not row["colon"]
             and len(row["address"]) == 2
-            and _BYTES.match(rest)
+            and BYTES.match(rest)
             and (self._has_bytes or _only_bytes(rest))
         )
         if (
@@ -174,8 +196,8 @@ class _RowReader:
             rest = re.sub(
                 r"^(?:[0-9a-f]{2}\s++)++(?=\.)", "", rest
             )  # llvm-objdump shows those of data anyway
-        code = _BYTES.match(rest.removeprefix("-")) if self._has_bytes or _only_bytes(rest) else None
-        groups = code[1].lower().removeprefix("0x").split() if code else []
+        code = BYTES.match(rest.removeprefix("-")) if self._has_bytes or _only_bytes(rest) else None
+        groups = code[1].lower().replace("0x", "").split() if code else []
         text = " ".join(
             self._comment.sub("", " " + rest.removeprefix("-")[code.end() if code else 0 :]).split()
         )
@@ -195,18 +217,22 @@ class _RowReader:
             if self._has_plain_headings and not re.search(
                 r"\.(?:[ch]|cc|cpp|rs|o|obj)$|\(\)$| of |^\(", heading[1]
             ):
-                self._start(heading[1])
+                self._start(heading[1].strip('"'))
         elif not self._has_bytes and self._is_instruction(text, address is not None, is_sampled):
             rows.append(Row(number, address, [], text))
+        elif address and rows and address == _end(rows[-1]) and _is_code(text, bool(row and row["colon"])):
+            raise LineError(number, "the next instruction should be here, with its bytes as the others have")
 
     def _continues(self, last: Row, address: int | None) -> bool:
         """Whether bytes without text are the rest of a long instruction."""
+        if self._syntax.alignment > 1 and last.text:  # no Arm instruction is that long
+            return False
         if address is None or last.address is None:
             return not self._needs_colon or not self._needs_address
-        return address == last.address + sum(map(len, last.groups)) // 2 and bool(last.text)
+        return address == _end(last) and bool(last.text)
 
     def _is_instruction(self, text: str, has_address: bool, is_sampled: bool) -> bool:
-        if not _MNEMONIC.match(text) or (self._needs_address and not has_address):
+        if not MNEMONIC.match(text) or (self._needs_address and not has_address):
             return False
         if has_address or is_sampled or text.startswith((".word ", ".short ", ".byte ")):
             return True
@@ -216,6 +242,36 @@ class _RowReader:
             re.fullmatch(r"[a-z]\w+(?: [$#]?-?\w+| \w+ \w+)?", text) and "_" not in text and text.islower()
         )
         return bool(is_bare or signs_in([text]) or self._syntax.transfer(text).kind != FALL or "," in text)
+
+
+def uncluttered(lines: list[str]) -> list[str]:
+    """Without the frames, arrows and other marks that debuggers put around and among their columns."""
+    is_framed = any(_STARTS_WITH_0X.match(line) for line in lines)  # so a bar is not perf's
+    plain = []
+    for line in lines:
+        if is_framed and not line.isascii():
+            line = _DRAWING.sub(" ", line).rstrip()
+        if is_framed and _STARTS_WITH_0X.match(line):
+            line = _BARE_PLACE.sub(r"\1 <\2>", _CLUTTER.sub("", line)).removesuffix("|")
+        elif "|" in line and (barred := _BARS.fullmatch(line)):
+            line = f"{barred[1]}: {re.sub('[: ]', '', barred[2])}  {barred[3]}"
+        plain.append(line)
+    return plain
+
+
+def _is_code(text: str, follows_colon: bool) -> bool:
+    """IDA also puts an address before its remarks, with no colon."""
+    is_instruction = MNEMONIC.match(text) and (follows_colon or ("," in text and signs_in([text])))
+    return bool(is_instruction or re.match(r"[a-fA-F]*\d", text))
+
+
+def _end(row: Row) -> int:
+    return (row.address or 0) + sum(map(len, row.groups)) // 2
+
+
+def _is_addressed(row: re.Match[str]) -> bool:
+    """Letters alone may be a label or a mnemonic, unless bytes follow."""
+    return bool(re.search(r"\d", row["address"]) or (row["colon"] and re.match(r"[a-f]*\d", row["rest"])))
 
 
 def _only_bytes(text: str) -> bool:

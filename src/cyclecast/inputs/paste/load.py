@@ -1,12 +1,19 @@
 """From pasted text to an image in which every instruction that was written is code."""
 
+import re
+from collections.abc import Callable
+from functools import cache
+
 from cyclecast.errors import CyclecastError
-from cyclecast.inputs.image import UNNAMED, Image, Marked, Slot, Symbol
+from cyclecast.inputs.image import UNNAMED, Image, Slot, Symbol
+from cyclecast.inputs.paste.agreement import Judge
+from cyclecast.inputs.paste.columns import in_columns
 from cyclecast.inputs.paste.hex_dumps import pasted_bytes
-from cyclecast.inputs.paste.listing_rows import is_listing
+from cyclecast.inputs.paste.listing_rows import Stretch, is_listing, read_rows, uncluttered
 from cyclecast.inputs.paste.outline import Outline
-from cyclecast.inputs.paste.statements import CODE_KINDS, Kind, LineError, Statement
-from cyclecast.inputs.paste.text import code_lines, split_lines
+from cyclecast.inputs.paste.regions import join_sections, marked, paired
+from cyclecast.inputs.paste.statements import CODE_KINDS, Draft, Kind, LineError, Statement
+from cyclecast.inputs.paste.text import code_lines, is_inline_asm, is_source_code, split_lines
 from cyclecast.inputs.reading import check_paste_size, decoded
 from cyclecast.isa import backend
 from cyclecast.isa.assembly import AssemblySyntax
@@ -14,42 +21,114 @@ from cyclecast.isa.evidence import isa_of, signs_in
 
 MAX_LINE_CHARACTERS = 1 << 16  # of assembly; hex may be longer
 _MOST_QUOTED = 100
+_OPENING = 1 << 16  # characters in which a listing shows whose it is
+_DOTNET = (
+    "G_M000_IG",
+    "; Assembly listing for method",
+    "; Total bytes of code",
+    "M00_L0",
+    "M01_L0",
+    "[reloc @RWD",
+)
+_GO = re.compile(r"\.(?:go|s):\d+(?:\s+0x[0-9a-f]+\s+[0-9a-f]+\s|\)\s+[A-Z])")
+_HOTSPOT = re.compile(r"\[MachCode\]|: [0-9a-f]{4} [0-9a-f]{4} \| [0-9a-f]{4}")
 
 
-def load_paste(data: bytes, name: str, isa: str | None = None, cpu: str | None = None) -> Image | bytes:
-    """Hex comes back as its bytes. `isa` and `cpu` settle what the text leaves open."""
+def load_paste(
+    data: bytes,
+    name: str,
+    isa: str | None = None,
+    cpu: str | None = None,
+    markers: bool = True,
+    function: str | None = None,
+) -> Image | bytes:
+    """Hex comes back as its bytes. `isa` and `cpu` settle what the text leaves open.
+
+    Markers count unless `markers` is false, or `function` is the name of no region.
+    """
     check_paste_size(len(data), name)
     text = decoded(data)
     lines = code_lines(text)
     if not any(lines):
         raise CyclecastError(f"{name} is empty")
-    signs = signs_in(lines)
     try:
-        if code := pasted_bytes(lines):
+        notes: list[str] = []
+        if '"' in text and is_inline_asm(lines):
+            from cyclecast.inputs.paste.inline_asm import out_of_strings
+
+            lines, notes = out_of_strings(lines, isa)
+        elif code := pasted_bytes(lines):
             return code
         if too_long := next((n for n, line in enumerate(lines, 1) if len(line) > MAX_LINE_CHARACTERS), 0):
             raise LineError(too_long, f"the line is over the limit of {MAX_LINE_CHARACTERS:,} characters")
-        whole = "\n".join(lines)
-        return _image(
-            _outline(lines, backend(isa_of(signs, whole, isa), "assembly").Syntax(whole, cpu)), name
-        )
+        draft, syntax = _draft(lines, isa, cpu)
+        regions = paired(draft.statements) if markers else []
+        if regions and function in (None, *(region.name for region in regions)):
+            join_sections(draft.statements, regions)
+        image = _image(Outline(draft, syntax), name)
+        image.marked = marked(draft.statements, regions)
+        image.notes += notes
+        return image
     except LineError as error:
+        if is_source_code(lines):
+            raise CyclecastError(
+                f"{name} is source code; compile it, and give the object file or the assembly"
+            ) from None
         line = " ".join(split_lines(text)[error.line - 1].split())
         quoted = line if len(line) <= _MOST_QUOTED else f"{line[:_MOST_QUOTED]}..."
         message = f"{name}, line {error.line}: {error.problem}: {quoted}"
-        if not signs and not any(lines[: error.line - 1]) and not line.startswith((".", "%", "times")):
+        if (
+            not signs_in(lines)
+            and not any(lines[: error.line - 1])
+            and not line.startswith((".", "%", "times"))
+        ):
             message += " (nor is it a binary, or a table with a 'hex' column)"
         raise CyclecastError(message) from None
 
 
-def _outline(lines: list[str], syntax: AssemblySyntax) -> Outline:
-    if is_listing(lines):
-        from cyclecast.inputs.paste.listing import read_listing
+def _draft(lines: list[str], expected: str | None, cpu: str | None) -> tuple[Draft, AssemblySyntax]:
+    whole = "\n".join(lines)
+    if any(sign in whole for sign in _DOTNET):
+        from cyclecast.inputs.paste.dotnet import in_usual_words
 
-        return Outline(read_listing(lines, syntax), syntax)
-    from cyclecast.inputs.paste.source import read_assembly
+        lines = in_usual_words(lines, whole)
+        whole = "\n".join(lines)
+    guess = isa_of(signs_in(lines), whole, expected)
+    syntax_of = cache(lambda isa: backend(isa, "assembly").Syntax(whole, cpu))
+    if _GO.search(whole, 0, _OPENING):
+        from cyclecast.inputs.paste.go import read_go
 
-    return Outline(read_assembly(lines, syntax), syntax)
+        stretches, isa = read_go(lines, guess)
+    elif _HOTSPOT.search(whole, 0, _OPENING):
+        from cyclecast.inputs.paste.hotspot import read_hotspot
+
+        stretches, isa = read_hotspot(lines, expected)
+    elif listed := _listed(uncluttered(lines), guess, syntax_of):
+        stretches, isa = listed
+    else:
+        from cyclecast.inputs.paste.source import read_assembly
+
+        return read_assembly(lines, syntax_of(guess)), syntax_of(guess)
+    from cyclecast.inputs.paste.listing import read_listing
+
+    syntax = syntax_of(isa)
+    return read_listing(lines, [stretch for stretch in stretches if stretch.rows], syntax), syntax
+
+
+def _listed(
+    lines: list[str], guess: str, syntax_of: Callable[[str], AssemblySyntax]
+) -> tuple[list[Stretch], str] | None:
+    """The rows with their code, and its instruction set, if the lines are a listing."""
+    judge = Judge()
+    if not (columns := in_columns(lines, syntax_of(guess), judge)) and not is_listing(lines):
+        return None
+    lines, has_addresses = columns or (lines, True)
+    stretches = read_rows(lines, syntax_of(guess), has_addresses)
+    reading = judge.best_reading([row for stretch in stretches for row in stretch.rows], guess)
+    if reading.isa != guess:  # which has other comments
+        stretches = read_rows(lines, syntax_of(reading.isa), has_addresses)
+    judge.settle([row for stretch in stretches for row in stretch.rows], reading)
+    return stretches, reading.isa
 
 
 def _image(outline: Outline, name: str) -> Image:
@@ -66,7 +145,6 @@ def _image(outline: Outline, name: str) -> Image:
         image = assemble(outline, name)
     image.cpu = outline.syntax.cpu
     image.lines = {s.address or 0: s.line for s in instructions}
-    image.marked = _marked(outline.draft.statements)
     _add_functions(image, outline, instructions)
     if outline.draft.has_underscores:
         image.symbols = [symbol._replace(name=symbol.name.removeprefix("_")) for symbol in image.symbols]
@@ -103,30 +181,3 @@ def _add_functions(image: Image, outline: Outline, instructions: list[Statement]
     image.symbols = sorted(
         [*symbols, *(Symbol(s.address or 0, 0, s.text, False) for s in labels)], key=lambda s: s.address
     )
-
-
-def _marked(statements: list[Statement]) -> list[Marked]:
-    """As in llvm-mca, named regions may overlap, and one that is left open runs to the end."""
-    opened: dict[str, Statement] = {}
-    regions: list[tuple[Statement, int]] = []
-    ends: dict[int, int] = {}  # of the latest instruction in each section
-    for statement in statements:
-        name = statement.text
-        if statement.kind in CODE_KINDS:
-            ends[statement.section] = (statement.address or 0) + (statement.size or 0)
-        elif statement.kind is Kind.BEGIN:
-            if name in opened:
-                raise LineError(statement.line, "a region of this name is already open")
-            opened[name] = statement
-        elif statement.kind is Kind.END:
-            if not name and len(opened) == 1:
-                (name,) = opened
-            if name not in opened:
-                raise LineError(statement.line, "no region of this name is open")
-            regions.append((begin := opened.pop(name), ends.get(begin.section, 0)))
-    regions += [(begin, ends.get(begin.section, 0)) for begin in opened.values()]
-    for begin, end in regions:
-        if begin.address is None or end <= begin.address:
-            raise LineError(begin.line, "this region holds no instructions")
-    regions.sort(key=lambda region: region[0].number)
-    return [Marked(begin.text, begin.address or 0, end) for begin, end in regions]

@@ -23,6 +23,7 @@ _GNU_PARAMETER = re.compile(r"\\(\(\)|[@+]|\w+)")
 _NASM_PARAMETER = re.compile(r"%\{?(\d+|%)\}?")
 _TIMES = re.compile(r"(.+?)(?<![-+*/(]) (?![-+*/)<>&|])(.+)")
 _DATA = re.compile(r"(?:d[bwdqtoyz]|res[bwdqtoyz]) ", re.IGNORECASE)
+_SEPARATOR = re.compile(r";(?![^\[\]]*\])")
 _REPEATS, _MACROS = (".rept", ".rep", ".irp", ".irpc", "%rep"), (".macro", "%macro", "%imacro")
 _ENDS = {_REPEATS: (".endr", "%endrep"), _MACROS: (".endm", ".endmacro", "%endmacro", "%endm")}
 _SIGN_TESTS = {"eq": (0,), "ne": (-1, 1), "": (-1, 1), "gt": (1,), "ge": (0, 1), "lt": (-1,), "le": (-1, 0)}
@@ -140,8 +141,9 @@ class Expander:
             self._label(line, name)
 
     def _instruction(self, line: int, text: str, depth: int) -> None:
-        expanded = self.definitions.expand(line, text)
-        for part in expanded.split(";") if expanded != text else [text]:  # #define may hold several
+        is_call = text.partition(" ")[0].lower() in self._macros
+        expanded = self.definitions.expand(line, text, assigned=not is_call)
+        for part in _SEPARATOR.split(expanded) if expanded != text else [text]:  # #define may hold several
             word, _, rest = part.strip().partition(" ")
             if macro := self._macros.get(word.lower()):
                 self._call(line, macro, rest, depth + 1)

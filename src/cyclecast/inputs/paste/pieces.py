@@ -15,6 +15,7 @@ _PREPROCESSOR = re.compile(r"#[ \t]*(?=(?:define|undef|if|ifn?def|elif|else|endi
 _PROSE = re.compile(
     r"(?!(?:lock|rep\w*|notrack) )[a-z]+ [a-z]+ (?!ptr\b)[a-z]+\b|[^\w.{%\\]|\d+[^:\d]", re.IGNORECASE
 )
+_ARRAY_LENGTH = re.compile(r" ?[\w: ]{1,80}\]")  # as in Rust's [u8; 4], within a demangled name
 _INSTRUCTION = re.compile(r"[a-z][\w.]* [^=]*,|(?:ret|nop)$", re.IGNORECASE)
 
 
@@ -81,6 +82,12 @@ class _Cutter:
                 parts.append(
                     str(ord({"\\n": "\n", "\\t": "\t", "\\0": "\0"}.get(token[0][1:-1], token[0][-2])))
                 )
+            elif (
+                token[0] == ";"
+                and _ARRAY_LENGTH.match(line, at)
+                and line.count("[", 0, at) > line.count("]", 0, at)
+            ):
+                parts.append(";")
             elif token[0] == ";" and self._separates(line, at):
                 yield "".join(parts).strip()
                 parts.clear()

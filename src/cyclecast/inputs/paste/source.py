@@ -88,7 +88,7 @@ class _Reader:
         self._declares_next = False
 
     def _add(self, line: int, kind: Kind, text: str = "", size: int | None = None) -> None:
-        if self._section != _UNUSED or kind is Kind.INSTRUCTION:
+        if self._section != _UNUSED or kind in (Kind.INSTRUCTION, Kind.BEGIN, Kind.END):
             # An instruction counts wherever it is written.
             section = max(self._section, 0) if kind is Kind.INSTRUCTION else self._section
             self.draft.statements.append(Statement(line, kind, text, size, section))

@@ -9,7 +9,7 @@ DATA_SECTION = -1
 MAX_STATEMENT_CHARACTERS = 1000  # not counting long names
 
 
-class LineError(Exception):
+class LineError(ValueError):
     """Something is wrong with this line of the paste, counted from 1."""
 
     def __init__(self, line: int, problem: str) -> None:
@@ -40,6 +40,7 @@ class Statement:
     section: int = 0  # sections of code are numbered as they first appear
     address: int | None = None  # where a listing shows it
     code: bytes = b""  # likewise
+    isa: str | None = None  # of that code, since 32-bit Arm has two
     transfer: int = FALL
     target: str | None = None  # the last operand, where that is an address; `text` then stops before it
     offset: int = 0  # from the target

@@ -3,18 +3,23 @@
 import re
 from itertools import pairwise
 
+from cyclecast.inputs.reading import FENCE
+
 _LOOKALIKES = dict.fromkeys([0xA0, 0x202F, 0x3000, *range(0x2000, 0x200B), 0x0C, 0x0B], " ")
 _LOOKALIKES |= dict.fromkeys([0x200B, 0x200C, 0x200D, 0x2060, 0xFEFF, 0x1A], "")
 _LOOKALIKES |= {0x2212: "-", 0x2013: "-", 0x201C: '"', 0x201D: '"', 0x2018: "'", 0x2019: "'"}
 _COLOUR = re.compile(r"\x1b\[[\d;]*[mK]")
-_FENCE = re.compile(r" *(?:```|~~~)[\w+ -]*")
 _PROMPT = re.compile(
     r"\$ |\((?:gdb|lldb)\)|[\w.-]+@[\w.-]+:\S*[$#] |PS [A-Z]:\\|\d:\d+> "
     r"|Compiler returned: |\s*(?:\.\.\.|…)\s*$"
 )
 _NUMBERED = re.compile(r" *(\d+)(?:[ \t|]|$)")
-_C_STRING = re.compile(
-    r'\s*(?:(?:__)?asm\w*\s*(?:\w+\s*)?\(\s*)?"(.*?)(?:\\n|\\t|;)+\s*"[\s\\);]*(?://.*|/\*.*)?'
+_ASM = re.compile(r"\s*(?:__)?asm(?:__)?(?:\s+\w+)*\s*\(")
+_ASM_STRING = re.compile(r'\s*".*(?:\\n|\\t|;)\s*"[\s\\);]*(?:[/:].*)?')
+_SOURCE_CODE = re.compile(
+    r"(?:pub |static |extern |inline )*(?:(?:fn|func|def) [\w(]|(?:[\w:<>]+[ *&]++)+[\w:]+ ?\(.*(?:[{;]|\)$))"
+    r"|(?:const |static |unsigned )*(?:int|char|long|float|double|u?int\d+_t|let|var) [^,]*=.*;"
+    r"|\s*(?:for|while) ?\(.*[;<>=].*\)"
 )
 
 
@@ -28,12 +33,12 @@ def code_lines(text: str) -> list[str]:
     if "```" in text or "~~~" in text:
         lines = _fenced(lines)
     lines = ["" if _PROMPT.match(line) else line.rstrip() for line in lines]
-    return _out_of_c_strings(_without_numbers(lines))
+    return _without_numbers(lines)
 
 
 def _fenced(lines: list[str]) -> list[str]:
     """What is between Markdown's fences. With one alone, the other was left out of the copy."""
-    fences = [index for index, line in enumerate(lines) if _FENCE.fullmatch(line.rstrip())]
+    fences = [index for index, line in enumerate(lines) if FENCE.fullmatch(line.rstrip())]
     if len(fences) < 2:
         return [line.strip("`") if index not in fences else "" for index, line in enumerate(lines)]
     kept = [""] * len(lines)
@@ -58,20 +63,18 @@ def _without_numbers(lines: list[str]) -> list[str]:
     return [_NUMBERED.sub("", line, 1) for line in lines]
 
 
-def _out_of_c_strings(lines: list[str]) -> list[str]:
-    """The text of an asm statement in C, if that is what most of the lines are."""
-    strings = {
-        i: match[1]
-        for i, line in enumerate(lines)
-        if '"' in line and (match := _C_STRING.fullmatch(line[:500]))
-    }
-    if 2 * len(strings) < sum(map(bool, lines)) or not strings:
-        return lines
-    for index, line in enumerate(lines):  # the last string need not end its line
-        if index not in strings and (match := re.fullmatch(r'\s*"([^"]*)"[\s\\);]*(?::.*)?', line)):
-            strings[index] = match[1]
-    spelled = {"%%": "%", "%=": "", "\\n": "; ", "\\t": " "}
-    return [
-        re.sub(r"%[%=]|\\[nt]", lambda escape: spelled[escape[0]], strings.get(index, ""))
-        for index in range(len(lines))
-    ]
+def is_inline_asm(lines: list[str]) -> bool:
+    """Whether the lines are `asm` statements of GNU C, or mostly the strings from one."""
+    written = [line[:500] for line in lines if line and not line.lstrip().startswith(("//", "#"))]
+    strings = sum('"' in line and bool(_ASM_STRING.fullmatch(line)) for line in written)
+    return bool(written and (_ASM.match(written[0]) or 2 * strings >= len(written)))
+
+
+def is_source_code(lines: list[str]) -> bool:
+    """Of text that could not be read: whether it is C or the like, and no listing with source in it."""
+    opening = [line[:200] for line in lines[:1000]]
+    has_braces_or_ends = any(line.endswith(("{", "}", ";")) for line in opening)
+    is_listed = any(
+        re.match(r"\s*(?:0x)?[0-9a-fA-F]+:?\s+[0-9a-fA-F]{2}|\s*\.text", line) for line in opening
+    )
+    return has_braces_or_ends and not is_listed and any(map(_SOURCE_CODE.match, opening))

@@ -41,7 +41,10 @@ class Syntax(AssemblySyntax):
 
     def aimed(self, code: bytes, address: int, target: int) -> bytes:
         word = int.from_bytes(code, "little")
-        return patch(_JUMP26, target, address, 0, word) if word >> 26 & 0x1F == 5 else code
+        if word >> 26 & 0x1F == 5:
+            return patch(_JUMP26, target, address, 0, word)
+        field = (1 << (14 if word >> 25 & 0x3F == 0x1B else 19)) - 1 << 5  # tbz and tbnz have the shorter
+        return (word & ~field | target - address << 3 & field).to_bytes(4, "little")
 
 
 def _as_elf(match: re.Match[str]) -> str:

@@ -47,5 +47,7 @@ class Syntax(ArmSyntax):
         return Spelled(text)
 
     def aimed(self, code: bytes, address: int, target: int) -> bytes:
+        if len(code) < 4:
+            return code
         word = int.from_bytes(code, "little")
         return patch(_CALL if word & 0x50000000 else _JUMP19, target, address, 0, word)

@@ -36,7 +36,7 @@ _SYMBOL = re.compile(rf"(?<![\w@{{-])(?!(?:{_REGISTER}|offset)\b)[A-Za-z_]\w*")
 _NOISE = re.compile(
     r"\b(?:flat:|(?:strict|nosplit|short|near(?: ptr)?|imagerel) |wrt \S+)|@(?:plt|secrel32|imgrel)\b"
 )
-_RENAMED = {"retn": "ret", "sal": "shl"}
+_RENAMED = {"retn": "ret", "sal": "shl", "movsdx": "movsd"}
 _NOPS: tuple[str, ...] = ("90", "6690", "0f1f00", "0f1f4000", "0f1f440000", "660f1f440000", "0f1f8000000000")
 _NOPS += ("0f1f840000000000", "660f1f840000000000", "662e0f1f840000000000")
 _VECTOR_BYTES = {"x": 16, "y": 32, "z": 64}
@@ -155,7 +155,8 @@ class Syntax(AssemblySyntax):
         return address + size if size >= 5 else None
 
     def aimed(self, code: bytes, address: int, target: int) -> bytes:
-        return code[:-4] + ((target - address - len(code)) % (1 << 32)).to_bytes(4, "little")
+        size = 4 if len(code) >= 5 else 1
+        return code[:-size] + ((target - address - len(code)) % (1 << 8 * size)).to_bytes(size, "little")
 
 
 def _prefix_byte(name: str) -> int:
