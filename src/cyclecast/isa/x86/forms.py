@@ -26,6 +26,9 @@ _DOMAINS = {
 }
 _MEMORY = re.compile(r"\bm\d*\b")
 _MOVES = re.compile(r"v?mov(?!be|[hl]p|msk)|vp?broadcast(s[sd]|[dq]|[fi]\d)|v?lddqu|push|pop$|prefetch|kmov")
+# Marks, and traps whose cost is not the core's.
+_LIKE_NOPS = re.compile(r"(endbr\d+|ud[012]|int[13]|hlt|reservednop|nop)\b")
+_JUMPS_IF = re.compile(r"j(?!mp)")
 _WIDTHS = ("r32", "r64", "xmm", "ymm", "zmm", "r16", "r8", "k", "mm")
 # Their timings in a harness are accidents: a hypervisor's trap, a count in rcx or an empty x87 stack.
 _ACCIDENTS = re.compile(r"cpuid|rep .*|f(?!ence).*")
@@ -43,7 +46,7 @@ def row_name(record: Instruction) -> str:
 @cache
 def _form(form: str, has_equal_inputs: bool, address: str, prefixes: str, loads: bool) -> Form:
     mnemonic, _, operands = form.removeprefix("lock ").removeprefix("rep ").partition(" ")
-    indexed, is_vector = "index" in address or "scaled" in address, bool(_VECTOR.search(form))
+    indexed, is_vector = "index" in address or "scaled" in address, is_vector_form(form)
     marks = ["same"] * bool(has_equal_inputs and _IDIOMS.fullmatch(mnemonic))
     if mnemonic == "lea":
         marks += re.findall("rip|index|scaled", address) + ["offset"] * (indexed and "disp" in address)
@@ -69,8 +72,16 @@ def _form(form: str, has_equal_inputs: bool, address: str, prefixes: str, loads:
     )
 
 
+def is_vector_form(name: str) -> bool:
+    return bool(_VECTOR.search(name))
+
+
 def built_from(name: str) -> Iterator[str]:
     """Rows that can serve a form with none of its own: without its marks, then with a register for memory."""
+    if _LIKE_NOPS.match(name):
+        yield "nop"
+    if _JUMPS_IF.match(name):
+        yield "jne other"
     while name.endswith("]"):
         yield (name := name[: name.rindex(" [")])
     if (memory := _MEMORY.search(name)) and not name.startswith(("lock ", "lea ")):
@@ -86,7 +97,7 @@ def like_names(name: str) -> Iterator[str]:
     yield from (mnemonic, mnemonic.removeprefix("v"), f"v{mnemonic}")
     if condition := re.match("j(?!mp)|set|cmov", mnemonic):
         yield f"{condition[0]}ne"
-    yield "vpaddd" if _VECTOR.search(name) else "add"
+    yield "vpaddd" if is_vector_form(name) else "add"
 
 
 def mnemonic_of(name: str) -> str:
