@@ -17,7 +17,7 @@ LIMIT = 1.3  # as a factor, either way
 LEAST_ERROR = 0.004
 
 _WIDTH, _EMPTY_CALL = map(Core._fields.index, ("width", "empty_call"))
-_LEAST_CYCLES = 0.01
+_LEAST_CYCLES, _FORWARDING_SLACK = 0.01, 1.5
 
 
 class Correction(NamedTuple):
@@ -46,7 +46,9 @@ def pipeline_cycles(totals: Floats, machine: Machine, are_calls: bool | np.ndarr
 
 
 def floor(totals: Floats, cycles: Floats) -> Floats:
-    return np.minimum(cycles, np.maximum(totals[:, TOTAL.port_bound], totals[:, TOTAL.chain]))
+    """A chain through memory is no hard limit, since forwarding is quicker for a load that comes late."""
+    chain = totals[:, TOTAL.chain] - _FORWARDING_SLACK * (totals[:, TOTAL.forwarded] + totals[:, TOTAL.renamed])
+    return np.minimum(cycles, np.maximum(totals[:, TOTAL.port_bound], chain))
 
 
 def features(totals: Floats, cycles: Floats) -> Floats:

@@ -70,6 +70,7 @@ class Totals(NamedTuple):
     busy: int
     varying: int  # latency of instructions whose time depends on their operands
     taken_branches: int
+    changed_branches: int  # taken, and not the one that was taken last
     other_branches: int
     line_crossings: int
     buffered: int  # instructions that come from the loop buffer
@@ -85,7 +86,10 @@ class Totals(NamedTuple):
     split_stores: int
     aliases: int
     replays: int  # aliases that came in time to hold the load up
+    near_aliases: int  # aliases, each by how few stores back it is
+    split_aliases: int
     forwarded: int
+    forwarded_updates: int  # to an instruction that stores there again
     renamed: int
     failed_forwards: int
     floating_loads: int
@@ -96,6 +100,7 @@ class Totals(NamedTuple):
     load_bytes: int  # in whole cache lines, as are the next two
     store_bytes: int
     string_bytes: int
+    wide_loads: int
     wide_stores: int
     narrow_stores: int
     slow: int  # instructions with a latency of several cycles
@@ -133,7 +138,7 @@ class Stalls(NamedTuple):
     redirect: int  # from when the branch before it is done, which was mispredicted; 0 for none
     fetch: int
     load: int  # to its latency
-    transfer: int  # for which its load has the way to the outer caches to itself
+    transfer: int  # for which its load has the way to the caches to itself
     store: int  # to its commit
 
 
@@ -152,9 +157,9 @@ _LOAD_DOMAIN, _PORTS = DOMAINS.index("load"), len(PORT_NAMES)
 _CYCLES, _RING = (1 << 16) - 1, (1 << 11) - 1  # masks: of the calendar, and of what is in flight
 _USED, _LEAVING, _HELD, _DAY = 0, 1, 4, 7  # a cycle's ports, schedulers and units
 _GENERAL, _VECTOR, _MEMORY_QUEUE = range(3)
-_WAITING, _FRESH, _FIRST_FREE, _DEMAND, _SLOW, _PORT = 0, 1, 2, 3, 4, 6  # of a port
+_WAITING, _SEEN, _SEEN_BEFORE, _FIRST_FREE, _DEMAND, _SLOW, _PORT = 0, 1, 2, 3, 4, 5, 7  # of a port
 _SLOW_LATENCY, _ERA = 3, 32  # a count of slow operations halves after so many cycles
-_NOW, _HORIZON, _SETS, _BOOKED, _QUEUED, _UNIT_FREE = 0, 1, 2, 3, 4, 7
+_NOW, _HORIZON, _SETS, _PORTS_USED, _QUEUED, _UNIT_FREE, _ISSUING = 0, 1, 2, 3, 4, 7, 10
 _READY, _CHAIN, _DOMAIN, _WRITER = range(4)  # of a register
 _RETIRED, _SLOTS_BEFORE, _ISSUED, _LOAD_RETIRED = range(4)
 _DATA, _SENT, _DATA_CHAIN, _COMMITTED, _STORER, _STORED_VECTOR = range(6)
@@ -162,8 +167,8 @@ _TRANSFERS = 2  # the unit after the two dividers
 _WHOLE = 256  # a cycle of a unit that is not pipelined
 _LONG_HOLD = 32  # cycles, beyond which such a unit is taken in program order
 _FETCHED_AHEAD = 64  # instructions
-_MOST_SETS = 32
-_LEAST_LOADED, _STALE_COUNTS = 1, 2  # values of port_choice; 0 takes whichever port is free first
+_MOST_SETS, _MOST_ISSUING = 32, 16
+_LEAST_LOADED, _BY_SLOT, _IN_TURN = 1, 2, 3  # values of port_choice; 0 takes whichever port is free first
 
 
 def new_scratch() -> tuple[Any, ...]:
@@ -172,7 +177,7 @@ def new_scratch() -> tuple[Any, ...]:
     return (
         np.zeros((_CYCLES + 1, _DAY), np.int32),
         np.zeros((_PORTS, _PORT), np.int64),
-        np.zeros(10, np.int64),
+        np.zeros(_ISSUING + 1 + _MOST_ISSUING, np.int64),
         np.zeros((REGISTERS, 4)),
         np.zeros((_RING + 1, 4)),
         np.zeros((_RING + 1, 6)),
@@ -204,29 +209,42 @@ def run_pipeline(
                 state[_QUEUED + queue] -= calendar[day, _LEAVING + queue]
             for column in range(_DAY):
                 calendar[day, column] = 0
-        booked = state[_BOOKED]
-        while booked:
-            ports[lowest_bit[(booked & -booked) % 37], _FRESH] = 0
-            booked &= booked - 1
-        if until // _ERA != state[_NOW] // _ERA:
-            for port in range(_PORTS):
+        is_new_era = until // _ERA != state[_NOW] // _ERA
+        for port in range(state[_PORTS_USED]):
+            ports[port, _SEEN_BEFORE] = ports[port, _SEEN if until == state[_NOW] + 1 else _WAITING]
+            ports[port, _SEEN] = ports[port, _WAITING]
+            if is_new_era:
                 ports[port, _SLOW] //= 2
                 ports[port, _SLOW + 1] //= 2
-        state[_NOW], state[_BOOKED] = until, 0
+        state[_NOW], state[_ISSUING] = until, 0
 
     def bound_port(allowed: int, policy: float, slot: int) -> int:
-        """Some cores tie an operation to a port as it issues, by counts that may be a cycle old."""
-        best = second = -1
-        fewest = next_fewest = 1 << 30
-        while allowed:
-            port = lowest_bit[(allowed & -allowed) % 37]
-            allowed &= allowed - 1
-            waiting = ports[port, _WAITING] - ports[port, _FRESH] * (policy == _STALE_COUNTS)
-            if waiting <= fewest:
-                best, fewest, second, next_fewest = port, waiting, best, fewest
-            elif waiting <= next_fewest:
-                second, next_fewest = port, waiting
-        return second if policy == _STALE_COUNTS and slot & 1 and next_fewest < fewest + 3 else best
+        """Some cores tie an operation to a port as it issues, by counts that may be a cycle or two old."""
+        column, rank, margin = _WAITING, 0, 0
+        if policy == _BY_SLOT:
+            column, rank, margin = _SEEN, slot & 1, 3
+        elif policy == _IN_TURN:
+            column, margin, issuing = _SEEN_BEFORE, 5, min(state[_ISSUING], _MOST_ISSUING - 1)
+            for earlier in range(issuing):
+                rank += state[_ISSUING + 1 + earlier] == allowed
+            state[_ISSUING + 1 + issuing], state[_ISSUING] = allowed, issuing + 1
+            rank = 0 if slot >= 4 else rank or int(slot == 3)
+        best, least, passed, left = 0, -1, 0, allowed
+        while True:
+            fewest, rest = 1 << 30, left
+            while rest:
+                port = lowest_bit[(rest & -rest) % 37]
+                rest &= rest - 1
+                if ports[port, column] <= fewest:
+                    best, fewest = port, ports[port, column]
+            least = fewest if least < 0 else least
+            if passed and fewest >= least + margin:  # the turn goes round the ports that are nearly as free
+                rank, passed, left = rank % passed, 0, allowed
+            elif passed == rank:
+                break
+            else:
+                passed, left = passed + 1, left ^ 1 << best
+        return best
 
     def book(
         out: int, weight: float, allowed: int, ready: float, queue: int, policy: float, slot: int
@@ -268,9 +286,8 @@ def run_pipeline(
         calendar[cycle & _CYCLES, _USED] |= bit
         calendar[cycle & _CYCLES, _LEAVING + queue] += 1
         state[_QUEUED + queue] += 1
-        state[_HORIZON], state[_BOOKED] = max(state[_HORIZON], cycle), state[_BOOKED] | bit
+        state[_HORIZON], state[_PORTS_USED] = max(state[_HORIZON], cycle), max(state[_PORTS_USED], port + 1)
         ports[port, _WAITING] += 1
-        ports[port, _FRESH] += 1
         first_free = max(ports[port, _FIRST_FREE], state[_NOW] + delay)
         while first_free <= cycle and calendar[first_free & _CYCLES, _USED] & bit:
             first_free += 1
@@ -308,9 +325,9 @@ def run_pipeline(
         fetch_width = core[
             _CORE.decode_width if footprints[path] > core[_CORE.op_cache] else _CORE.fetch_width
         ]
-        fetched = last_taken = issue = retired = committed = finished = longest_chain = done = 0.0
+        fetched = steered = issue = retired = committed = finished = longest_chain = done = 0.0
         issued_slots = replays = address_known = general_busy = vector_busy = 0.0
-        oldest, loads, stored, last_wide, is_fused = first, 0, 0, -(1 << 30), False
+        oldest, loads, stored, last_wide, last_taken, is_fused = first, 0, 0, -(1 << 30), -1, False
         for i in range(first, last):
             row_of_block, flags, weight = columns[i, ROW], columns[i, FLAGS], weights[i]
             kind, record = encoding[row_of_block], instruction[row_of_block]
@@ -341,25 +358,27 @@ def run_pipeline(
             if shapes[record, SHAPE.is_512_bits]:
                 last_wide = i
 
-            # The front end.
+            # The front end is `steered` from line to line and over branches, and has `fetched` so many slots.
             is_buffered = 0 < columns[i, DISTANCE] <= core[_CORE.loop_buffer]
             if i - _FETCHED_AHEAD >= first:
-                fetched = max(fetched, flight[i - _FETCHED_AHEAD & _RING, _ISSUED])
-            if len(stalls):
-                if stalls[i, STALL.redirect]:
-                    fetched = max(fetched, done - delay + stalls[i, STALL.redirect])
-                fetched += stalls[i, STALL.fetch]
+                room = flight[i - _FETCHED_AHEAD & _RING, _ISSUED]
+                fetched, steered = max(fetched, room), max(steered, room)
+            if len(stalls) and stalls[i, STALL.redirect] + stalls[i, STALL.fetch]:
+                resumed = done - delay + stalls[i, STALL.redirect] if stalls[i, STALL.redirect] else 0.0
+                fetched = steered = max(fetched, steered, resumed) + stalls[i, STALL.fetch]
             if flags & CROSSES_LINE and not is_buffered:
-                if core[_CORE.fetches_whole_cycles]:
-                    fetched = last_taken = max(float(int(fetched + 0.999)), last_taken + 1)
-                fetched += core[_CORE.line_crossing]
-                last_taken += core[_CORE.line_crossing]
-            before, issue = issue, max(issue, fetched)
+                steered += core[_CORE.line_crossing]
+            before, issue = issue, max(issue, fetched, steered)
             fetch_stall, fetched = issue - before, fetched + slots / fetch_width
+            is_changed = flags & TAKEN > 0 and row_of_block != last_taken
+            last_taken = row_of_block if flags & TAKEN else last_taken
+            if shapes[record, SHAPE.is_conditional] and not flags & TAKEN and not is_buffered:
+                steered += core[_CORE.passed_branch]
             if flags & TAKEN and not is_buffered:
-                if core[_CORE.fetches_whole_cycles]:
+                steered += core[_CORE.taken_branch] + core[_CORE.changed_branch] * is_changed
+                steered += core[_CORE.call_or_return] * (load_size + store_size > 0)
+                if core[_CORE.branch_ends_fetch]:
                     fetched = float(int(fetched + 0.999))
-                fetched = last_taken = max(fetched, last_taken + core[_CORE.taken_branch])
 
             # Issue waits for room in the window, the queues and the schedulers.
             flight[i & _RING, _SLOTS_BEFORE], before = issued_slots, issue
@@ -437,10 +456,12 @@ def run_pipeline(
                         latency += core[_CORE.wide_load] * (load_size > 16)
                         latency += core[_CORE.indexed_load] * shapes[record, SHAPE.is_indexed]
                         latency += core[_CORE.split_load] * (flags & SPLIT_LOAD > 0)
+                        transfer = core[_CORE.load_of_512_bits] * shapes[record, SHAPE.is_512_bits]
+                        transfer *= 1 + (flags & SPLIT_LOAD > 0)
                         if len(stalls):
-                            if stalls[i, STALL.transfer]:
-                                loaded = hold(_TRANSFERS, loaded, stalls[i, STALL.transfer])
-                            latency += stalls[i, STALL.load]
+                            transfer, latency = transfer + stalls[i, STALL.transfer], latency + stalls[i, STALL.load]
+                        if transfer:
+                            loaded = float(int(hold(_TRANSFERS, loaded, transfer)))
                         loaded += latency + core[_CORE.aliasing] * is_replayed
                         loaded_chain, from_store = address_chain + latency, False
                         if flags & (FORWARDED | FAILS_TO_FORWARD):
@@ -492,7 +513,7 @@ def run_pipeline(
                     )
                     at = max(result + late, dispatch)
                 if allowed:
-                    start, port = book(out, weight, allowed, at, into, policy, slot)
+                    start, port = book(out, weight * (stage != -1), allowed, at, into, policy, slot)
                     started, used, port_wait = (
                         started if used else start,
                         used | 1 << port,
@@ -501,7 +522,7 @@ def run_pipeline(
                     if stage == -2:
                         loaded, halves = start, 1 + (flags & SPLIT_LOAD > 0)
                         is_replayed = bool(flags & ALIASES) and stores[source, _COMMITTED] > start
-                        replays += halves - 1 + halves * is_replayed * core[_CORE.aliasing_replays]
+                        replays += halves - 1 + is_replayed * core[_CORE.split_aliasing_replays if halves > 1 else _CORE.aliasing_replays]
                     elif stage == -1:
                         continue
                     elif 0 <= stage < operations:
@@ -544,7 +565,8 @@ def run_pipeline(
                     max(2 * columns[i, AMOUNT] / core[_CORE.foreseen_branches] - 1.5, 0.0), 1.0
                 )
                 resumed = done - delay + core[_CORE.misprediction]
-                fetched += mispredicted * max(resumed - fetched, 0.0)
+                if mispredicted:
+                    fetched = steered = max(fetched, steered) + mispredicted * max(resumed - max(fetched, steered), 0.0)
 
             retired = max(retired + slots / core[_CORE.retire_width], done)
             flight[i & _RING, _RETIRED] = retired
@@ -554,6 +576,8 @@ def run_pipeline(
                 cost = core[_CORE.store_to_new_line if flags & NEW_LINE else _CORE.store_to_same_line]
                 cost = max(cost, core[_CORE.store_of_512_bits] * (store_size > 32))
                 cost = max(cost, core[_CORE.narrow_store] * (store_size < 4))
+                if store_size > 32 and core[_CORE.store_blocks_loads]:
+                    hold(_TRANSFERS, sent, core[_CORE.store_blocks_loads])
                 if len(stalls):
                     cost += stalls[i, STALL.store]
                 committed = max(
@@ -600,14 +624,20 @@ def run_pipeline(
             totals[out, TOTAL.varying] += weight * longest * shapes[record, SHAPE.varies]
             if flags & TAKEN or shapes[record, SHAPE.is_conditional]:
                 totals[out, TOTAL.taken_branches if flags & TAKEN else TOTAL.other_branches] += weight
+                totals[out, TOTAL.changed_branches] += weight * is_changed
                 totals[out, TOTAL.exits] += weight * (columns[i, AMOUNT] > 0)
                 totals[out, TOTAL.mispredictions] += weight * mispredicted
             if load_size:
                 totals[out, TOTAL.vector_loads if is_vector else TOTAL.loads] += weight
+                totals[out, TOTAL.wide_loads] += weight * shapes[record, SHAPE.is_512_bits]
                 totals[out, TOTAL.load_bytes] += weight * load_size / 64
                 totals[out, TOTAL.indexed] += weight * shapes[record, SHAPE.is_indexed]
                 totals[out, TOTAL.split_loads] += weight * (flags & SPLIT_LOAD > 0)
                 totals[out, TOTAL.aliases] += weight * (flags & ALIASES > 0)
+                if flags & ALIASES:
+                    totals[out, TOTAL.near_aliases] += weight * 8 / (8 + columns[i, SOURCE])
+                    totals[out, TOTAL.split_aliases] += weight * (flags & SPLIT_LOAD > 0)
+                totals[out, TOTAL.forwarded_updates] += weight * (flags & FORWARDED > 0) * (store_size > 0)
                 totals[out, TOTAL.replays] += weight * is_replayed
                 totals[out, TOTAL.renamed if flags & SAME_BASE else TOTAL.forwarded] += weight * (
                     flags & FORWARDED > 0

@@ -49,8 +49,11 @@ class Core(NamedTuple):
     # The front end
     fetch_width: float = 8
     taken_branch: float = 1
+    changed_branch: float = 0
+    call_or_return: float = 0
+    passed_branch: float = 0
     line_crossing: float = 0
-    fetches_whole_cycles: float = 0
+    branch_ends_fetch: float = 0
     loop_buffer: float = 0
     op_cache: float = 4000
     decode_width: float = 4
@@ -78,6 +81,7 @@ class Core(NamedTuple):
     indexed_load: float = 0
     vector_load_latency: float = 7
     wide_load: float = 0
+    load_of_512_bits: float = 0
     forwarding: float = 5
     same_operand_forwarding: float = 5
     same_base_forwarding: float = 5
@@ -86,12 +90,14 @@ class Core(NamedTuple):
     waits_for_store_addresses: float = 0
     aliasing: float = 5
     aliasing_replays: float = 1
+    split_aliasing_replays: float = 2
     split_load: float = 5
     store_delay: float = 2
     store_to_same_line: float = 0.5
     store_to_new_line: float = 0.5
     narrow_store: float = 0
     store_of_512_bits: float = 1
+    store_blocks_loads: float = 0
     split_store: float = 1
     cycles_per_string_byte: float = 1 / 32
     cycles_per_string_step: float = 2

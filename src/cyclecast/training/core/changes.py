@@ -23,14 +23,17 @@ class Figure(NamedTuple):
 
 # The issue width and the sets of ports are measured directly, or published.
 FIGURES = {
-    "port_choice": Figure(0, 2, 1),
-    "vector_port_choice": Figure(0, 2, 1),
+    "port_choice": Figure(0, 3, 1),
+    "vector_port_choice": Figure(0, 3, 1),
     "waits_for_store_addresses": Figure(0, 1, 1),
     "splits_indexed": Figure(0, 1, 1, TOTAL.indexed),
     "branch_ends_issue": Figure(0, 1, 1),
-    "fetches_whole_cycles": Figure(0, 1, 1),
+    "branch_ends_fetch": Figure(0, 1, 1),
     "result_conflict": Figure(0, 4, 0.25, TOTAL.conflicts),
     "taken_branch": Figure(0.5, 3, 0.25),
+    "changed_branch": Figure(0, 2, 0.125, TOTAL.changed_branches),
+    "call_or_return": Figure(0, 3, 0.25, TOTAL.changed_branches),
+    "passed_branch": Figure(0, 1, 0.125, TOTAL.other_branches),
     "fetch_width": Figure(4, 16, 1),
     "line_crossing": Figure(0, 2, 0.25, TOTAL.line_crossings),
     "loop_buffer": Figure(0, 160, 16),
@@ -38,6 +41,8 @@ FIGURES = {
     "indexed_load": Figure(0, 1, 1, TOTAL.indexed),
     "vector_load_latency": Figure(4, 10, 1, TOTAL.vector_loads),
     "wide_load": Figure(0, 2, 1, TOTAL.vector_loads),
+    "load_of_512_bits": Figure(0, 2, 0.0625, TOTAL.wide_loads),
+    "store_blocks_loads": Figure(0, 2, 0.125, TOTAL.wide_stores),
     "forwarding": Figure(2, 14, 0.5, TOTAL.forwarded),
     "same_operand_forwarding": Figure(0, 14, 0.5, TOTAL.renamed),
     "same_base_forwarding": Figure(0, 14, 0.5, TOTAL.renamed),
@@ -45,6 +50,7 @@ FIGURES = {
     "failed_forwarding": Figure(6, 30, 1, TOTAL.failed_forwards),
     "aliasing": Figure(0, 20, 1, TOTAL.aliases),
     "aliasing_replays": Figure(0, 4, 0.25, TOTAL.replays),
+    "split_aliasing_replays": Figure(0, 8, 0.5, TOTAL.split_aliases),
     "store_delay": Figure(0, 40, 2, TOTAL.aliases),
     "split_load": Figure(0, 12, 1, TOTAL.split_loads),
     "store_to_same_line": Figure(0.25, 2, 0.05, TOTAL.new_lines),
@@ -69,7 +75,7 @@ BYPASS = Figure(0, 2, 1)
 
 
 def _rounded(cycles: float) -> float:
-    return round(cycles) if cycles > 2 else round(cycles * 4) / 4
+    return round(cycles)
 
 
 def row_changes(
@@ -90,7 +96,7 @@ def row_changes(
         fewer = tuple((ports, (count + 1) // 2) for ports, count in row.ports)
         yield row._replace(slots=row.slots // 2, ports=fewer, busy=row.busy / 2)
     for step in (-1, 1):
-        if row.slots + step >= 1:
+        if row.slots + step >= 1 and (row.slots > 1 or len(row.ports) > 1 or row.throughput > 1 or row.source == "derived"):
             yield row._replace(slots=row.slots + step)
         for result in ("other_result", "flags_result"):
             if result in inputs and row.latency + getattr(row, result) + step >= 0:
@@ -127,4 +133,5 @@ def _port_changes(row: Row, inputs: Collection[str], port_sets: Collection[int])
             yield from (fewer._replace(latency=latency, inputs=()) for latency in (0, 0.2))
         yield from (moved((ports, -1), (other, 1)) for other in port_sets if other != ports and other & ports)
     own = sum({1 << bit for ports, _ in row.ports for bit in range(ports.bit_length()) if ports >> bit & 1})
-    yield from (moved((other, 1)) for other in port_sets if other & own or not own)
+    if own or "memory" not in inputs or row.slots > 1:  # a plain load or store has no port of its own
+        yield from (moved((other, 1)) for other in port_sets if other & own or not own)

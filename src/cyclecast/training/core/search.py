@@ -32,11 +32,21 @@ _SOFT = 0.15  # an error far beyond this is probably not the fault of the number
 _LEAST_GAIN = 0.02  # in summed error
 _SURENESS = 2.0  # standard errors, by which a change must gain
 _FINALISTS, _ROUNDS = 3, 4
-_FIGURE_SAMPLE, _ROW_SAMPLE, _MOST_PURE = 1600, 600, 10
+_FIGURE_SAMPLE, _ROW_SAMPLE, _MOST_PURE = 2400, 400, 16
 _FIRST_SHARE = 5  # a fifth of a sample picks the finalists
 _WELL_FITTED = 0.012
 _RARER = 4
-_LEAST_SHARE = 0.03  # of the error on the paths that use a row, which a change to it must remove
+_MOST_EXACT_SLOTS = 4  # beyond which a form is microcode, whose timing is rough
+
+
+class _Bar(NamedTuple):
+    """What a change must do: mend one exercise by this much, or remove this share of the error elsewhere."""
+
+    exercise: float
+    share: float
+
+
+_FIGURE, _LOOSE, _LATENCY, _UNITS = _Bar(0, 0), _Bar(0.03, 0.05), _Bar(0.06, 0.2), _Bar(0.14, 1)
 
 
 class _Sample(NamedTuple):
@@ -56,7 +66,11 @@ class Search:
         self._bound = [self._machine.bind(examples.executions) for examples in sets]
         self._inputs: dict[str, set[str]] = defaultdict(set)
         self._uses = [self._count_uses(examples) for examples in sets]
-        self._port_sets = sorted({*table.units.values()})
+        vector_ports = max((ports for name, ports in table.units.items() if "vector" in name), key=int.bit_count, default=0)
+        self._port_sets = {
+            is_vector: sorted({ports for ports in table.units.values() if not is_vector or not ports & ~vector_ports})
+            for is_vector in (False, True)
+        }
         self._totals: list[Floats] = []
 
     @property
@@ -126,7 +140,7 @@ class Search:
         blocks, numbers = executions.blocks, []
         for record in blocks.instructions:
             name = machine.find(self._forms.row_name(record)).name
-            self._inputs[name] |= _inputs_of(record)
+            self._inputs[name] |= _inputs_of(record) | ({"vector"} if self._forms.form_of(record).is_vector else set())
             numbers.append(machine.numbers[name])
         paths = len(examples.labels)
         path = np.repeat(np.arange(paths), np.diff(executions.starts))
@@ -166,21 +180,23 @@ class Search:
             large = sorted({round(gap, 1) for gap in gaps if abs(gap) > 0.2})
             return list(
                 dict.fromkeys(
-                    row_changes(row, self._inputs[name], self._port_sets, large[:: len(large) // 4 + 1])
+                    row_changes(row, self._inputs[name], self._port_sets["vector" in self._inputs[name]], large[:: len(large) // 4 + 1])
                 )
             )
 
         def put(row: Row) -> None:
             self._machine.rows[number] = row_numbers(row)
 
-        def needs_no_proof(row: Row, other: Row) -> bool:
-            """Units change only where an exercise shows it, or they would soak up other errors."""
-            return is_about_latency(row, other) or is_guess
+        first = self._rows[name]
+        is_loose = first.source == "derived" or first.slots > _MOST_EXACT_SLOTS or first.busy or not first.ports
 
-        is_guess = not len(pure.weights) and (self._rows[name].source == "derived" or name.startswith("rep "))
-        if (
-            best := self._improve(self._rows[name], changes, put, sample, pure, needs_no_proof)
-        ) != self._rows[name]:
+        def bar(row: Row, other: Row) -> _Bar:
+            """Units change only where an exercise shows it, or they would soak up other errors."""
+            if is_about_latency(row, other):
+                return _LOOSE if is_loose else _LATENCY
+            return _LOOSE if is_loose and (first.ports or first.source == "derived") else _UNITS
+
+        if (best := self._improve(first, changes, put, sample, pure, bar)) != first:
             self._rows[name] = best._replace(source="fitted")
 
     def _improve(
@@ -190,37 +206,34 @@ class Search:
         put: Callable[[Value], None],
         sample: _Sample,
         pure: _Sample | None = None,
-        needs_no_proof: Callable[[Value, Value], bool] = lambda *_: True,
+        bar: Callable[[Value, Value], _Bar] = lambda *_: _FIGURE,
     ) -> Value:
         """The best value within some steps, which is left in place. `pure` paths are exact, not a draw."""
         first = _Sample(
             [chosen[: max(4, len(chosen) // _FIRST_SHARE)] for chosen in sample.chosen], sample.weights
         )
+        pure = pure or _Sample([], np.zeros(0))
         scale = len(sample.weights) / max(1, sum(map(len, first.chosen)))
 
-        def losses(each: Value, drawn: _Sample) -> tuple[Floats, float]:
+        def losses(each: Value, drawn: _Sample) -> Floats:
             put(each)
-            return self._losses(drawn), float(self._losses(pure) @ pure.weights) if pure else 0.0
+            return self._losses(drawn)
 
-        for _ in range(_ROUNDS if len(sample.weights) or pure else 0):
-            options, (before, exact_before) = near(value), losses(value, first)
-            gains = []
-            for option in options:
-                after, exact = losses(option, first)
-                is_allowed = exact < exact_before - _LEAST_GAIN or needs_no_proof(value, option)
-                gains.append(is_allowed * ((before - after).sum() * scale + exact_before - exact))
-            finalists = [
-                options[at] for at in np.argsort(gains)[::-1][:_FINALISTS] if gains[at] > _LEAST_GAIN
-            ]
+        for _ in range(_ROUNDS if len(sample.weights) + len(pure.weights) else 0):
+            before, exact_before = losses(value, first), losses(value, pure)
+            tried = []
+            for option in near(value):
+                exact, needed = exact_before - losses(option, pure), bar(value, option)
+                proven = float(exact @ pure.weights)
+                share = 0.0 if proven > 0 and exact.max() >= needed.exercise else needed.share
+                if share < 1 and (gain := (before - losses(option, first)).sum() * scale + proven) > _LEAST_GAIN:
+                    tried.append((gain, option, proven, share))
             best, most = value, _LEAST_GAIN
-            before = losses(value, sample)[0] if finalists else before
-            for option in finalists:
-                after, exact = losses(option, sample)
-                gain = before - after
-                luck = _SURENESS * np.sqrt(len(gain)) * gain.std() if len(gain) > 1 else 0.0
-                if pure and exact >= exact_before - _LEAST_GAIN:
-                    luck = max(luck, _LEAST_SHARE * before.sum())
-                if (sure := gain.sum() - luck + exact_before - exact) > most:
+            before = losses(value, sample) if tried else before
+            for _, option, proven, share in sorted(tried, key=lambda each: -each[0])[:_FINALISTS]:
+                gains = before - losses(option, sample)
+                luck = _SURENESS * np.sqrt(len(gains)) * gains.std() if len(gains) > 1 else 0.0
+                if (sure := gains.sum() - max(luck, share * before.sum()) + proven * (not share or proven < 0)) > most:
                     best, most = option, sure
             put(best)
             if best == value:
