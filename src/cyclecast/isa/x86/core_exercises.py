@@ -109,12 +109,12 @@ def _forwarding(widths: list[int]) -> Iterator[_Text]:
     there = f"mov [rsi+8], rax; add rsi, 8; mov rax, [rsi]; {_STEP};"
     back = f"mov [rsi+8], rax; sub rsi, 8; mov rax, [rsi+16]; {_STEP};"
     yield "same_base_forwarding", (there + back) * 3, 6
-    yield "forwarding", f"mov [rsi], rax; movzx eax, m16[rsi+2]; {_STEP};" * 6, 6
-    for moving in ("", "add rsi, 8;"):
-        yield "forwarded chain", f"{moving} lea rdi, [rsi+8]; mov [rsi], rax; mov rax, [rdi-8]; {_STEP}", 1
+    yield "forwarding", "lea rdi, [rsi+8];" + f"mov [rsi], rax; mov rax, [rdi-8]; {_STEP};" * 6, 6
     yield "vector_forwarding", "movups [rsi], xmm0; movups xmm0, [rsi];" * 6, 6
     yield "failed_forwarding", "mov [rsi], eax; mov rax, [rsi];" * 6, 6
     others = (
+        "add rsi, 8; lea rdi, [rsi+8]; mov [rsi], rax; mov rax, [rdi-8]; add rax, rbx",
+        "mov [rsi], rax; movzx eax, m16[rsi+2]",
         "add [rsi], rax",
         "add m32[rsi], 1",
         "add m8[rsi], 1",

@@ -25,6 +25,7 @@ IMMEDIATES = {
 }
 STRINGS = {"SEG_RSI": OpKind.MEMORY_SEG_RSI, "ES_RDI": OpKind.MEMORY_ESRDI}
 _DS, _ROOMY, _MOST_PADDING = b"\x3e", 6, 3  # some decoders are slow with more prefixes
+_LOOP_END = 9  # bytes of `dec` and `jnz`
 _OPERAND_KINDS = names(iced.OpCodeOperandKind)
 _BY_NAME = {name.lower(): register for register, name in names(Register).items()}
 _NAMES = {REGISTERS[register][:2]: name for name, register in _BY_NAME.items()}
@@ -105,8 +106,16 @@ def _assemble_one(text: str) -> bytes:
 
 
 def padded(pieces: Iterable[bytes]) -> list[bytes]:
-    """With idle prefixes, because a Zen 5 fetches dense code at an erratic pace, below its width."""
-    return [_DS * min(_ROOMY - len(piece), _MOST_PADDING) + piece for piece in pieces]
+    """A loop's body with idle prefixes, so that the front end keeps up.
+
+    A Zen 5 fetches dense code at an erratic pace, and a Skylake does not cache a branch that touches the end
+    of a 32-byte window.
+    """
+    found = [_DS * min(_ROOMY - len(piece), _MOST_PADDING) + piece for piece in pieces]
+    gap = -sum(map(len, found)) % 32
+    if gap <= min(_LOOP_END, len(found)):
+        found[:gap] = [_DS + piece for piece in found[:gap]]
+    return found
 
 
 def unpadded(pieces: Iterable[bytes]) -> list[bytes]:

@@ -31,6 +31,7 @@ from cyclecast.isa.x86.variants import (
 )
 
 INTEGER, VECTOR = "integer operations", "vector logic operations"
+X87_MOVE = "stack to stack"
 LINKS = 12  # in a chain. The timer gives a body of this length few trips, so it is quick to measure
 _VECTORS, _MASKS, _MMX = FILES["vector"], FILES["mask"], FILES["mmx"]
 _TARGETS = {
@@ -65,7 +66,7 @@ _MOVES = {
 }
 _KINDS = {"general": ("r64", "r32"), "vector": ("xmm",), "mask": ("k",), "mmx": ("mm",)}
 _ORDINARY_FLOATS = (0x3FF3C0CA, 0x3FE5BF0B)  # from 0.5 to 2 in every precision, and with many bits set
-_STRING_BYTES = (32, 1024)
+_STRING_BYTES = (64, 2048)
 
 
 class Body:
@@ -287,13 +288,16 @@ def _x87_chains(variant: Variant) -> Iterator[Exercise]:
         for _ in range(LINKS):
             body.add("fld1; fxch st0, st1" if variant.operands[:1] != ("st1",) else "fld1")
             body.pieces.append(variant.encoded(()))
-            body.add("" if pops else "fstp st1" if variant.operands[:1] != ("st1",) else "fstp st0")
+            if not pops:
+                body.add(*(("fstp st0",) if variant.operands[:1] == ("st1",) else ("fstp st1", X87_MOVE)))
         body.add("fstp m32[rsi]")
         yield body.exercise("latency from first", variant.form.name, LINKS)
 
 
-def x87_round_trip() -> Exercise:
-    return Exercise(assemble("fld m32[rsi]; fstp m32[rsi]") * 6, ROUND_TRIP, "x87 to x87", 6, {})
+def x87_round_trips() -> Iterator[Exercise]:
+    yield Exercise(assemble("fld m32[rsi]; fstp m32[rsi]") * 6, ROUND_TRIP, "x87 to x87", 6, {})
+    moves = "fld1; fxch st0, st1; fstp st1;" * 4 * LINKS
+    yield Exercise(assemble(f"fld m32[rsi]; {moves} fstp m32[rsi]"), ROUND_TRIP, X87_MOVE, 2 * LINKS, {})
 
 
 def targets(variant: Variant) -> dict[str, list[int]]:
@@ -383,7 +387,7 @@ def independent(variant: Variant) -> Iterator[Exercise]:
     pools, name = targets(variant), variant.form.name
     if variant.form.repeats:
         for size in _STRING_BYTES:
-            elements = size // max(variant.record.load.size, variant.record.store.size)
+            elements = size // variant.element_size
             body = joined(*copies(variant, 4, pools, elements=elements))
             yield Exercise(body.pieces, REPEATS, name, 4, {ELEMENTS: 4 * elements})
         return

@@ -42,6 +42,7 @@ UNITS = {
 }
 # Instructions that may take no port. Some cores issue a nop together with its neighbour.
 FILLERS = {"nops": "nop m16[rax+rax*1+1]", "zeroings": "xor ebp, ebp"}
+MOVERS = ("moves from vectors", "moves to vectors")
 BRANCHES = "branches"
 BRANCHES_SHARE = "shifts"  # the timer runs no branch but the loop's, so their ports are taken to be these
 # Forms that the timer cannot run: the slots of each, and the unit of its operation.
@@ -60,7 +61,7 @@ def can_be_compared(first: str, second: str) -> bool:
         return False
     on_integer_side = {INTEGER, "loads", "stores"} | {name for name in UNITS if UNITS[name].within == INTEGER}
     return on_integer_side.isdisjoint((first, second)) or not any(
-        n.startswith("moves") for n in (first, second)
+        n in MOVERS for n in (first, second)
     )
 
 

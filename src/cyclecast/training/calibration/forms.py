@@ -11,7 +11,7 @@ from cyclecast.isa import X86_64
 from cyclecast.isa.exercise import Exercise
 from cyclecast.isa.x86 import cpus
 from cyclecast.isa.x86.core_exercises import core_exercises
-from cyclecast.isa.x86.generate import VECTOR, chains, independent, round_trips, x87_round_trip
+from cyclecast.isa.x86.generate import VECTOR, chains, independent, round_trips, x87_round_trips
 from cyclecast.isa.x86.units import FILLERS, UNITS, WIDE, Blockers, can_be_compared
 from cyclecast.isa.x86.variants import Variant, parent, variants
 from cyclecast.labels.table import Table
@@ -82,7 +82,7 @@ class Campaign:
         )
         self._add(_mixes(blockers, rates(timed.get("", []))))
         layout = discover(timed.get("", []))
-        self._add([*round_trips(extensions), x87_round_trip(), *core_exercises(extensions)])
+        self._add([*round_trips(extensions), *x87_round_trips(), *core_exercises(extensions)])
         later: list[Variant] = []
         for tier in by_importance(known):
             self._add(each for variant in tier for each in _first_look(variant, known, "AVX" in extensions))
@@ -170,7 +170,7 @@ def _conflicts(
 ) -> Iterator[Exercise]:
     """Beside each set of ports, with about as much work for the set as for the form."""
     pace = pace_of(own) or 0
-    if pace > SLOWEST_MIXED or (variant.only_moves and pace < 1.1):
+    if pace > SLOWEST_MIXED or variant.is_x87 or (variant.only_moves and pace < 1.1):
         return
     suited = [name for name in blockers.variants if name in layout.units and blockers.suits(name, variant)]
     for name in {layout.units[name]: name for name in reversed(suited)}.values():

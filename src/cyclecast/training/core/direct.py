@@ -69,7 +69,8 @@ def measured_table(labels: Table, base: CoreTable) -> CoreTable:
         reader.read(tier, known)
     rows = {name: Row(slots, ((units[unit], 1),), latency=1) for name, (slots, unit) in UNTIMED.items()}
     rows |= reader.rows
-    table = CoreTable(core, units, bypasses, _carried(base.rows, rows, units) | rows)
+    rows = _carried(base.rows, rows, units) | rows
+    table = replace(base, core=core, units=units, bypasses=bypasses, rows=rows)
     return replace(table, core=_with_sizes(table, labels))
 
 
@@ -78,7 +79,7 @@ def _string_figures(timed: Mapping[str, list[Timing]], known: dict[str, Variant]
     for name, found in timed.items():
         if name in known and (repeats := known[name].form.repeats) and len(found) == 2:
             elements = found[1].beside[ELEMENTS] - found[0].beside[ELEMENTS]
-            slope = (found[1].cycles - found[0].cycles) / elements / (known[name].record.store.size or 1)
+            slope = (found[1].cycles - found[0].cycles) / elements / (known[name].element_size if repeats == 2 else 1)
             figure = "cycles_per_string_byte" if repeats == 2 else "cycles_per_string_step"
             slopes.setdefault(figure, []).append(slope)
     return {figure: max(round(median(each), 4), 1 / 128) for figure, each in slopes.items()}

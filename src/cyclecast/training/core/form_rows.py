@@ -8,10 +8,10 @@ from typing import Any
 from cyclecast.core.table import INPUTS, NO_WAIT, Core, Row
 from cyclecast.corpus.exercises import Timing
 from cyclecast.isa.exercise import CONFLICT, ELEMENTS, REPEATS, ROUND_TRIP, SLOTS, STEP, THROUGHPUT
-from cyclecast.isa.instruction import Read
+from cyclecast.isa.instruction import Write
 from cyclecast.isa.x86.generate import INTEGER, VECTOR
 from cyclecast.isa.x86.traits import operation_of
-from cyclecast.isa.x86.units import UNITS
+from cyclecast.isa.x86.units import MOVERS, UNITS
 from cyclecast.isa.x86.variants import Variant, parent
 from cyclecast.training.core.ports import Layout, PortFinder, bottleneck
 
@@ -19,6 +19,7 @@ SLOWEST_MIXED = 12  # cycles; a slower form says nothing about ports
 _MAY_NOT_WAIT = ("unneeded", "destination")
 _UNEXPLAINED = 1.07  # a pace so far above what its ports and slots allow has another cause
 _QUICKEST_HOLD = 0.53  # cycles; a quicker form is more likely held up by imperfect choice of ports
+_QUICKER = 0.99  # what a timing may truly have been
 _IN_PLACE = {"vector to vector", "x87 to x87"}
 
 
@@ -62,7 +63,7 @@ def pace_of(timings: Sequence[Timing]) -> float | None:
 def slots_of(timings: Sequence[Timing], width: int) -> float:
     """No loop runs faster than it issues, so each timing sets a limit, and the least is the truth."""
     limits = [
-        (each.cycles * width - sum(each.beside.values()) - 1) / each.copies
+        (_QUICKER * each.cycles * width - sum(each.beside.values()) - 1) / each.copies
         for each in timings
         if each.kind in (THROUGHPUT, SLOTS)
     ]
@@ -79,7 +80,8 @@ def implied(variant: Variant) -> dict[str, int]:
 def differs(variant: Variant, pace: float, parent_pace: float, layout: Layout) -> bool:
     """Whether its parent's row, with a load or a store, would get its throughput wrong."""
     expected = max(parent_pace, bottleneck(layout.demands(implied(variant))))
-    return not 0.88 * expected < pace < max(1.12 * expected, 1.4 / layout.width)
+    slack = 1.25 if variant.is_masked else 1.12  # filling the mask takes a turn, too
+    return not 0.88 * expected < pace < max(slack * expected, 1.4 / layout.width)
 
 
 def like_forms(
@@ -139,39 +141,66 @@ class RowReader:
         self._served |= self.rows
 
     def _resources(self, group: Sequence[Variant]) -> Row:
+        """The slots and units of some like forms."""
         layout, variant = self._layout, group[0]
         timings = [timing for each in group for timing in self._timed[each.form.name]]
-        slots = _whole_slots(self._timed[variant.form.name], layout.width)
         alone = sorted((t for t in timings if t.kind == THROUGHPUT), key=lambda t: t.cycles / t.copies)
         typical = alone[(len(alone) - 1) // 2]
         pace = typical.cycles / typical.copies
-        net = (typical.cycles - (sum(typical.beside.values()) + 1) / layout.width) / typical.copies
-        if slots >= max(layout.width, 0.7 * net * layout.width):  # microcode starts on a cycle of its own
-            slots = round(net * layout.width)
+        issued = (typical.cycles * layout.width - sum(typical.beside.values()) - 1) / typical.copies
+        slots = _whole_slots(self._timed[variant.form.name], layout.width)
+        if slots >= max(layout.width, 0.7 * issued):  # microcode starts on a cycle of its own
+            slots = round(issued)
+        row, accesses = Row(slots, source="measured"), layout.demands(implied(variant))
+        if variant.is_x87:
+            return self._on_x87(row, variant, typical)
         if variant.mnemonic.startswith("prefetch"):
-            return Row(slots, ((layout.units["loads"], 1),), source="measured")
-        if variant.only_moves and pace < 2.3 * bottleneck(layout.demands(implied(variant))):
-            return Row(slots, source="measured")
-        sides = {INTEGER} if not variant.form.is_vector or "general" in variant.files else set()
-        sides |= {VECTOR} if variant.form.is_vector else set()
-        allowed = 0
-        for name, ports in layout.units.items():
-            if {name, UNITS[name].within} & sides or (variant.decoded.is_vsib and name in implied(variant)):
-                allowed |= ports
+            return row._replace(ports=((layout.units["loads"], 1),))
+        if variant.only_moves and pace < 2.3 * bottleneck(accesses):
+            return row
         if pace > SLOWEST_MIXED:
-            return Row(slots, ((layout.units[max(sides)], 1),), round(pace, 1), source="measured")
+            unit = layout.units[VECTOR if variant.form.is_vector else INTEGER]
+            return row._replace(ports=((unit, 1),), busy=round(pace, 1))
         evidence = [typical, *(each for each in timings if each.kind == CONFLICT)]
-        reads_flags = any(role in (Read.FLAGS, Read.CARRY) for _, role in variant.record.reads)
-        is_work = reads_flags or slots > 2 or (variant.uses_memory and not variant.only_moves)
+        is_work = (
+            slots > 2
+            or (variant.uses_memory and not variant.only_moves)
+            or self._with_latencies(row, variant, pace, None).latency >= 1
+            or (issued > 1.3 * slots and not variant.form.is_vector and not variant.uses_memory)
+        )
+        allowed = self._possible_ports(variant)
         used, busy = self._finder.fit(evidence, slots, implied(variant), allowed, variant.form, int(is_work))
-        row = Row(slots, used, round(busy, 1), source="measured")
-        demands = [*used, *layout.demands(implied(variant))]
-        if net > _UNEXPLAINED * max(bottleneck(demands), slots / layout.width, busy):
-            if not demands:  # some cores rename fewer vector instructions than they issue
-                return row._replace(slots=round(net * layout.width, 2))
-            if net > _QUICKEST_HOLD:
-                return row._replace(busy=round(pace, 2))
-        return row
+        if issued / layout.width > _UNEXPLAINED * max(bottleneck([*used, *accesses]), slots / layout.width, busy):
+            if not used and not accesses:  # some cores rename fewer vector instructions than they issue
+                return row._replace(slots=round(issued, 1))
+            busy = pace if pace > _QUICKEST_HOLD else 0
+        return row._replace(ports=used, busy=round(busy, 2 if busy < 1 else 1))
+
+    def _possible_ports(self, variant: Variant) -> int:
+        """Sharing a register file's read port with a mover is not the use of its unit."""
+        is_vector, has_general = variant.form.is_vector, "general" in variant.files
+        uses_flags = any(role == Write.FLAGS for _, role in variant.record.writes)
+        sides = {INTEGER} if has_general or not is_vector else set()
+        sides |= {VECTOR} if is_vector else set()
+        crosses = has_general or uses_flags or "mask" in variant.files or variant.record.store.size
+        allowed = 0
+        for name, ports in self._layout.units.items():
+            is_near = {name, UNITS[name].within} & sides and (crosses or name not in MOVERS)
+            if is_near or (variant.decoded.is_vsib and name in implied(variant)):
+                allowed |= ports
+        return allowed
+
+    def _on_x87(self, row: Row, variant: Variant, alone: Timing) -> Row:
+        """It runs among pushes and pops, whose own pace that of `fld st` gives."""
+        push = next((each for each in self._timed.get("fld st", ()) if each.kind == THROUGHPUT), alone)
+        step, pace = push.cycles / (push.copies + sum(push.beside.values())), alone.cycles / alone.copies
+        own = pace - step * sum(alone.beside.values()) / alone.copies
+        if own < step / 2:
+            return row
+        name = "floating-point multiplies" if variant.form.domain == "multiply" else "floating-point additions"
+        ports = self._layout.units.get(name, self._layout.units[VECTOR])
+        busy = pace if own > 4 * step else own if own > 1.5 / ports.bit_count() else 0
+        return row._replace(ports=((ports, 1),), busy=round(busy, 1))
 
     def _with_latencies(self, row: Row, variant: Variant, pace: float, parent: Row | None) -> Row:
         found: dict[str, dict[str, float]] = defaultdict(dict)
@@ -187,7 +216,7 @@ class RowReader:
         needed = [cycles for name, cycles in inputs.items() if name not in _MAY_NOT_WAIT]
         if parent:
             inputs = {name: cycles for name, cycles in parent.inputs if name != "destination"} | inputs
-            latency = parent.latency
+            latency = parent.latency or max(needed, default=0)
         elif needed or variant.only_moves or not (row.ports or row.busy):
             latency = max(needed, default=0)
         else:
@@ -223,6 +252,6 @@ class RowReader:
         short, core = min(timings, key=lambda each: each.beside[ELEMENTS]), self._core
         each = core.cycles_per_string_step
         if variant.form.repeats == 2:
-            each = core.cycles_per_string_byte * variant.record.store.size
+            each = core.cycles_per_string_byte * variant.element_size
         start = max(1, round((short.cycles - each * short.beside[ELEMENTS]) / short.copies))
         return Row(self._layout.width, ((self._layout.units[INTEGER], 1),), start, start, source="measured")

@@ -33,7 +33,7 @@ _ODD_SET, _OPERATION, _BUSY = 0.06, 0.02, 0.12  # what the loss must gain to pay
 def loss(port_bound: Any, issue_bound: Any, cycles: Any) -> Any:
     least = np.log(np.maximum(port_bound, issue_bound) / cycles)
     most = np.log(np.maximum(port_bound * _SLACK, issue_bound / _SURE_WIDTH) / cycles)
-    return 2 * np.maximum(least - 0.03, 0) + 0.8 * np.maximum(-most, 0) + 0.2 * np.abs(least)
+    return 4 * np.maximum(least - 0.025, 0) + 0.8 * np.maximum(-most, 0) + 0.2 * np.abs(least)
 
 
 @dataclass(frozen=True)
