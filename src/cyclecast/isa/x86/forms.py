@@ -17,7 +17,7 @@ _IDIOMS = re.compile(
     r"xor|sub|sbb|cmp|mov|movzx|v?p?(xor|andn)(p[sd]|[dq])?|v?p(cmpeq|cmpgt|sub|subu?s)[bwdq]|kxn?or[bwdq]"
 )
 _FUSING = {"cmp", "test", "add", "sub", "and", "inc", "dec"}
-_VECTOR = re.compile(r"\b([xyz]?mm|k|st)\b|^(v|f(?!ence)|emms)")
+_VECTOR = re.compile(r"\b([xyz]?mm|k|st)\b|^(v|f(?!ence)|emms|cvt)")
 _DOMAINS = {
     "shuffle": r"shuf|perm|unpck|pack|align|ins(ert|r)|extr|broadcast|dup|pmov|mov[hl]|p[sr][lr]ldq",
     "vector-multiply": r"^v?p(mul|madd|dp|sad|clmul)",
@@ -27,8 +27,8 @@ _DOMAINS = {
 _MEMORY = re.compile(r"\bm\d*\b")
 _MOVES = re.compile(r"v?mov(?!be|[hl]p|msk)|vp?broadcast(s[sd]|[dq]|[fi]\d)|v?lddqu|push|pop$|prefetch|kmov")
 # Marks, and traps whose cost is not the core's.
-_LIKE_NOPS = re.compile(r"(endbr\d+|ud[012]|int[13]|hlt|reservednop|nop)\b")
-_JUMPS_IF = re.compile(r"j(?!mp)")
+_LIKE_NOPS = re.compile(r"(endbr\d+|ud[012]|int[13]|hlt|reservednop)\b")
+_CONDITION = re.compile(r"^(j(?!mp)|set|cmov)\w+")
 _WIDTHS = ("r32", "r64", "xmm", "ymm", "zmm", "r16", "r8", "k", "mm")
 # Their timings in a harness are accidents: a hypervisor's trap, a count in rcx or an empty x87 stack.
 _ACCIDENTS = re.compile(r"cpuid|rep .*|f(?!ence).*")
@@ -77,11 +77,9 @@ def is_vector_form(name: str) -> bool:
 
 
 def built_from(name: str) -> Iterator[str]:
-    """Rows that can serve a form with none of its own: without its marks, then with a register for memory."""
+    """Rows that can serve a form with none: without its marks, with a register for memory, or with `ne`."""
     if _LIKE_NOPS.match(name):
         yield "nop"
-    if _JUMPS_IF.match(name):
-        yield "jne other"
     while name.endswith("]"):
         yield (name := name[: name.rindex(" [")])
     if (memory := _MEMORY.search(name)) and not name.startswith(("lock ", "lea ")):
@@ -89,14 +87,15 @@ def built_from(name: str) -> Iterator[str]:
             yield "mov m64, r64" if name[memory.end() :].startswith(",") else "mov r64, m64"
         own = [f"r{memory[0][1:]}", *reversed(re.findall(r"\b(?:[xyz]?mm|r\d+)\b", name))]
         yield from (_MEMORY.sub(kind, name) for kind in (*own, *_WIDTHS))
+    if (usual := _CONDITION.sub(r"\1ne", name)) != name:
+        yield from (usual, *built_from(usual))
 
 
 def like_names(name: str) -> Iterator[str]:
     """Mnemonics whose rows are a fair guess at a form that the table lacks, the best first."""
     mnemonic = mnemonic_of(name)
     yield from (mnemonic, mnemonic.removeprefix("v"), f"v{mnemonic}")
-    if condition := re.match("j(?!mp)|set|cmov", mnemonic):
-        yield f"{condition[0]}ne"
+    yield _CONDITION.sub(r"\1ne", mnemonic)
     yield "vpaddd" if is_vector_form(name) else "add"
 
 

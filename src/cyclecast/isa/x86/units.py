@@ -60,9 +60,7 @@ def can_be_compared(first: str, second: str) -> bool:
     if {first, second} == {"stores", "vector stores"}:
         return False
     on_integer_side = {INTEGER, "loads", "stores"} | {name for name in UNITS if UNITS[name].within == INTEGER}
-    return on_integer_side.isdisjoint((first, second)) or not any(
-        n in MOVERS for n in (first, second)
-    )
+    return on_integer_side.isdisjoint((first, second)) or not any(n in MOVERS for n in (first, second))
 
 
 class Blockers:

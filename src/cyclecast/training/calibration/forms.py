@@ -8,7 +8,7 @@ from math import ceil
 
 from cyclecast.corpus.exercises import Timing, by_importance, exercise_table
 from cyclecast.isa import X86_64
-from cyclecast.isa.exercise import Exercise
+from cyclecast.isa.exercise import FIGURE, MIX, REPEATS, Exercise
 from cyclecast.isa.x86 import cpus
 from cyclecast.isa.x86.core_exercises import core_exercises
 from cyclecast.isa.x86.generate import VECTOR, chains, independent, round_trips, x87_round_trips
@@ -28,6 +28,7 @@ LoopTimer = Callable[[Sequence[bytes]], Mapping[int, Outcome]]  # by place, of t
 _MOST_PASSES = 3  # an unsteady timing is repeated instead
 _UNSTEADY, _REPEATS = 0.04, 2  # the spread at which an exercise is timed again, and how often
 _LONGEST_BODY = 110  # instructions, beyond which the timer makes few trips
+_TRAP_CYCLES = 500
 _SAMPLED = 3  # of some like forms, whose conflicts are timed before those of the rest
 
 
@@ -122,13 +123,20 @@ class Campaign:
             for place, again in self._timer([codes[row] for row in rows]).items():
                 if again.cycles and (again.spread or 0) < (found[rows[place]].spread or 0):
                     found[rows[place]] = again
-        return [(exercises[row], found[row]) for row in sorted(found)]
+        timed = ((exercises[row], found[row]) for row in sorted(found))
+        return [(each, outcome) for each, outcome in timed if not _is_trapped(each, outcome)]
 
     def _add(self, exercises: Iterable[Exercise]) -> None:
         for exercise, outcome in self._time([] if self._is_over() else list(exercises)):
             self._kept.append((exercise, outcome))
             timing = Timing(exercise.kind, exercise.copies, exercise.beside, float(f"{outcome.cycles:.4g}"))
             self._timed.setdefault(exercise.subject, []).append(timing)
+
+
+def _is_trapped(exercise: Exercise, outcome: Outcome) -> bool:
+    """A hypervisor or the kernel may step in for an instruction such as `rdtsc`."""
+    is_of_a_form = exercise.kind not in (REPEATS, MIX, FIGURE)
+    return is_of_a_form and (outcome.cycles or 0) > _TRAP_CYCLES * exercise.copies
 
 
 def _mixes(blockers: Blockers, rate: Mapping[str, float]) -> Iterator[Exercise]:

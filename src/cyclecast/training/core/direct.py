@@ -79,7 +79,11 @@ def _string_figures(timed: Mapping[str, list[Timing]], known: dict[str, Variant]
     for name, found in timed.items():
         if name in known and (repeats := known[name].form.repeats) and len(found) == 2:
             elements = found[1].beside[ELEMENTS] - found[0].beside[ELEMENTS]
-            slope = (found[1].cycles - found[0].cycles) / elements / (known[name].element_size if repeats == 2 else 1)
+            slope = (
+                (found[1].cycles - found[0].cycles)
+                / elements
+                / (known[name].element_size if repeats == 2 else 1)
+            )
             figure = "cycles_per_string_byte" if repeats == 2 else "cycles_per_string_step"
             slopes.setdefault(figure, []).append(slope)
     return {figure: max(round(median(each), 4), 1 / 128) for figure, each in slopes.items()}

@@ -81,7 +81,7 @@ def differs(variant: Variant, pace: float, parent_pace: float, layout: Layout) -
     """Whether its parent's row, with a load or a store, would get its throughput wrong."""
     expected = max(parent_pace, bottleneck(layout.demands(implied(variant))))
     slack = 1.25 if variant.is_masked else 1.12  # filling the mask takes a turn, too
-    return not 0.88 * expected < pace < max(slack * expected, 1.4 / layout.width)
+    return not 0.88 * expected < pace < slack * expected + 0.5 / layout.width
 
 
 def like_forms(
@@ -170,7 +170,9 @@ class RowReader:
         )
         allowed = self._possible_ports(variant)
         used, busy = self._finder.fit(evidence, slots, implied(variant), allowed, variant.form, int(is_work))
-        if issued / layout.width > _UNEXPLAINED * max(bottleneck([*used, *accesses]), slots / layout.width, busy):
+        if issued / layout.width > _UNEXPLAINED * max(
+            bottleneck([*used, *accesses]), slots / layout.width, busy
+        ):
             if not used and not accesses:  # some cores rename fewer vector instructions than they issue
                 return row._replace(slots=round(issued, 1))
             busy = pace if pace > _QUICKEST_HOLD else 0
@@ -197,7 +199,8 @@ class RowReader:
         own = pace - step * sum(alone.beside.values()) / alone.copies
         if own < step / 2:
             return row
-        name = "floating-point multiplies" if variant.form.domain == "multiply" else "floating-point additions"
+        is_multiply = any(word in variant.mnemonic for word in ("mul", "div", "sqrt"))
+        name = "floating-point multiplies" if is_multiply else "floating-point additions"
         ports = self._layout.units.get(name, self._layout.units[VECTOR])
         busy = pace if own > 4 * step else own if own > 1.5 / ports.bit_count() else 0
         return row._replace(ports=((ports, 1),), busy=round(busy, 1))
