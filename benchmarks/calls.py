@@ -21,13 +21,13 @@ from stepping import Stepper
 import cyclecast
 from cyclecast.corpus.compiling import find_compilers, usual_builds
 from cyclecast.corpus.kernels import EVERYDAY
-from cyclecast.files import check_writable
+from cyclecast.files import check_writable, protecting_inputs
 from cyclecast.labels.calls import INDEX, read_calls, write_calls
 from cyclecast.progress import note, progress_bar
 from cyclecast.text import counted, printable
 from cyclecast.training.calibration.calls import FEWEST_CYCLES, label_sources
 
-FAR = 0.25
+FAR = 0.25  # off by a quarter
 
 
 class Call(NamedTuple):
@@ -84,7 +84,8 @@ def with_llvm_mca(programs, cpu):
     with tempfile.TemporaryDirectory() as folder, progress_bar("tracing", len(programs)) as bar:
         stepper = Stepper(Path(folder))
         for program in programs:
-            traces = stepper.traces(program)
+            if not (traces := stepper.traces(program)):
+                note(f"no kernel of {program.name} could be traced, so llvm-mca has no figures for it")
             figures = zip(traces, llvm_mca.whole_calls(list(traces.values()), cpu).tolist(), strict=True)
             asked.append(replace(program, llvm_mca={name: cycles for name, cycles in figures if cycles > 0}))
             bar.update()
@@ -157,6 +158,7 @@ def print_worst(calls, count):
 
 def main():
     arguments = parse_arguments()
+    cyclecast.predict_blocks([], arguments.cpu, model=arguments.model)  # refuses a missing model at once
     if arguments.output and not arguments.output.is_dir():
         check_writable(arguments.output)
     programs, calls = timed_programs(arguments), []
@@ -175,6 +177,7 @@ def main():
 
 if __name__ == "__main__":
     try:
-        main()
+        with protecting_inputs():
+            main()
     except (cyclecast.CyclecastError, OSError) as error:
         sys.exit(printable(f"calls.py: {error}"))
