@@ -19,7 +19,7 @@ import numpy as np
 from stepping import Stepper
 
 import cyclecast
-from cyclecast.corpus.compiling import find_compilers, usual_builds
+from cyclecast.corpus.compiling import BUNDLED, find_compilers, usual_builds
 from cyclecast.corpus.kernels import EVERYDAY
 from cyclecast.files import check_writable, protecting_inputs
 from cyclecast.labels.calls import INDEX, read_calls, write_calls
@@ -69,6 +69,9 @@ def timed_programs(arguments):
         return with_llvm_mca(programs, arguments.cpu or "native") if arguments.trace else programs
     if not (sources := sorted(path.glob("*.c")) if path.is_dir() else [path]):
         raise cyclecast.CyclecastError(f"{path} holds neither C files nor a {INDEX}")
+    for compiler in arguments.compilers or ():
+        if compiler != BUNDLED and not shutil.which(compiler):
+            raise cyclecast.CyclecastError(f"there is no compiler called {compiler} on the PATH")
     builds = usual_builds(arguments.compilers or find_compilers())
     note(f"timing {counted(len(sources), 'file')} in {counted(len(builds), 'build')}")
     if not (programs := label_sources(sources, builds)):

@@ -73,3 +73,9 @@ def test_a_compile_error_is_one_line(tmp_path):
     (tmp_path / "bad.c").write_text("int kernels[] = {missing};")
     with pytest.raises(CyclecastError, match=r"^gcc could not build bad\.c: .*missing[^\n]*$"):
         label_sources([tmp_path / "bad.c"], [Build("gcc")])
+
+
+def test_a_whole_program_is_told_what_a_file_of_kernels_needs(tmp_path):
+    (tmp_path / "whole.c").write_text("int main(void) { return 0; }")
+    with pytest.raises(CyclecastError, match=r"whole\.c: a file of kernels needs a table"):
+        label_sources([tmp_path / "whole.c"], [Build("gcc")])

@@ -1,6 +1,7 @@
 """Labelling whole calls on this machine: of generated kernels to fit, and of everyday ones to judge by."""
 
 import math
+import re
 import subprocess
 import tempfile
 import time
@@ -26,6 +27,9 @@ from cyclecast.progress import note, progress_bar
 FEWEST_CYCLES = 30  # a shorter call hides behind the fence that ends it
 KERNELS_A_PROGRAM = 150
 _JUDGING_PASSES = 5
+_NO_TABLE = re.compile(
+    r"(undefined|multiple definition|duplicate symbol).*\b(kernels|main)'?(;|$)"
+)  # from a linker
 
 
 class _Job(NamedTuple):
@@ -81,7 +85,15 @@ def label_sources(
 ) -> list[TimedProgram]:
     """Each C file of kernels in each build."""
     planned = [_Job(f"{path.stem}-{build.name}", path, build) for path in sources for build in builds]
-    return _label(lambda _: planned, jobs, _JUDGING_PASSES, math.inf, is_strict=True)
+    try:
+        return _label(lambda _: planned, jobs, _JUDGING_PASSES, math.inf, is_strict=True)
+    except CyclecastError as error:
+        if not _NO_TABLE.search(str(error)):
+            raise
+        failure = str(error).partition(": ")[0]
+        raise CyclecastError(
+            f"{failure}: a file of kernels needs a table called `kernels`, and no `main`"
+        ) from None
 
 
 def _label(
