@@ -65,7 +65,7 @@ def label_calls(
     with progress_bar("timing calls", round(seconds), unit="s") as bar:
 
         def show() -> None:
-            bar.update(min(bar.total, round(seconds - deadline + time.monotonic())) - bar.n)
+            bar.update(round(min(seconds, seconds - deadline + time.monotonic())) - bar.n)
 
         return _label(planned, jobs, PASSES, deadline, show, is_strict=bool(compilers))
 
