@@ -3,6 +3,7 @@
 import pytest
 from assembling import assemble
 from pasting import callees, code, count, loop_sizes, outline, pasted, refused
+from toolchain import ARM_TARGETS, build, run
 
 THUMB_LOOP = "1: udiv r2, r2, r3; subs r1, #1; bne 1b"
 A32_LOOP = "1: ldr r2, [r0], #4; subs r1, r1, #1; bne 1b"
@@ -87,6 +88,64 @@ LOOPS = {
         54FFFFC1          bne     G_M000_IG04""",
     ),
     "HotSpot": ("x86-64", "[MachCode]\n  0x00007fcfb4545800: 0faf 07ff | c975 f9\n[/MachCode]"),
+    "IAR's list file": (
+        "thumb",
+        """     14            while (--n) q /= d;
+   \\                     ??spin_0: (+1)
+   \\        0x2   0xFBB2 0xF2F3      UDIV     R2,R2,R3
+   \\        0x6   0x3901             SUBS     R1,R1,#+1
+   \\        0x8   0xD1FB             BNE.N    ??spin_0""",
+    ),
+    "Thumb with no addresses": ("thumb", "fbb2 f2f3  udiv r2, r2, r3\n3901  subs r1, #1\nd1fb  bne 0x430"),
+    "Go, with source": (
+        "x86-64",
+        """TEXT main.spin(SB) /src/a.go
+\tfor ; n != 0; n-- { h *= *p }
+  0x47aa00\t\t0faf07\t\t\tIMULL 0(DI), AX
+  0x47aa03\t\tffc9\t\t\tDECL CX
+  0x47aa05\t\t75f9\t\t\tJNE 0x47aa00""",
+    ),
+    "radare2": (
+        "x86-64",
+        """│       ┌─> 0x00001130      0faf07         imul eax, dword [rdi]
+│       ╎   0x00001133      ffc9           dec ecx
+│       └─< 0x00001135      75f9           jne 0x1130""",
+    ),
+    "x64dbg": (
+        "x86-64",
+        """00007FF6A1B21000 | 0FAF07   | imul eax,dword ptr ds:[rdi] |
+00007FF6A1B21003 | FFC9     | dec ecx                     |
+00007FF6A1B21005 | 75 F9    | jne app.7FF6A1B21000        |""",
+    ),
+    "V8": (
+        "x86-64",
+        """0x7f1200004040    40  0faf07   imull rax,[rdi]
+0x7f1200004043    43  ffc9     decl rcx
+0x7f1200004045    45  75f9     jnz 0x7f1200004040  <+0x40>""",
+    ),
+    "SharpLab": (
+        "x86-64",
+        "C.M()\n    L0000: imul eax, [rdi]\n    L0003: dec ecx\n    L0005: jne short L0000",
+    ),
+    "JMH": (
+        "x86-64",
+        """  0.52%   ↗  0x00007f3c1c0d1a20:   imul   (%rdi),%eax
+          │                                    ; - K::fold@11 (line 2)
+ 40.10%   │  0x00007f3c1c0d1a23:   dec    %ecx
+          ╰  0x00007f3c1c0d1a25:   jne    0x00007f3c1c0d1a20           ;*goto""",
+    ),
+    "gdb's TUI": (
+        "x86-64",
+        """│B+> 0x5198 <spin>       imul   (%rdi),%eax        │
+│    0x519b <spin+3>     dec    %ecx               │
+│    0x519d <spin+5>     jne    0x5198 <spin>      │""",
+    ),
+    "pwndbg": (
+        "x86-64",
+        """ ► 0x555555555130 <spin+4>     imul   eax, dword ptr [rdi]     EAX => 5
+   0x555555555133 <spin+7>     dec    ecx
+   0x555555555135 <spin+9>   ✔ jne    spin+4                      <spin+4>""",
+    ),
     "gdb, with no colons": (
         "x86-64",
         """   0x0000555555555130 <spin+0>  imul   (%rdi),%eax
@@ -109,6 +168,9 @@ def test_the_text_settles_the_order_of_the_bytes_and_their_instruction_set(tool)
     ("tool", "right", "wrong", "line"),
     [
         ("Keil", "UDIV", "SDIV", 2),
+        ("Keil", "r2,r2,r3", "r2,r2,r4", 2),
+        ("radare2", "dec ecx", "dec edx", 2),
+        ("radare2", "[rdi]", "[edi]", 1),  # as in 32-bit code
         ("IAR", "BNE.N", "BEQ.N", 3),
         ("Go, AArch64", "f1000421", "aa0303e0", 3),
         (".NET, with bytes", "dec ", "inc ", 3),
@@ -117,6 +179,46 @@ def test_the_text_settles_the_order_of_the_bytes_and_their_instruction_set(tool)
 )
 def test_a_line_that_disagrees_with_its_bytes_is_named(tool, right, wrong, line):
     assert f"line {line}: the bytes and the text disagree" in refused(LOOPS[tool][1].replace(right, wrong))
+
+
+def test_registers_tell_the_order_where_mnemonics_do_not():
+    assert code(pasted("0x0800544e  0246  mov r2, r0\n0x08005450  0b46  mov r3, r1")).hex() == "02460b46"
+
+
+@pytest.mark.parametrize(
+    "line", ["1133:\tadd %eax,%ebx", "add %eax, %ebx", "hot! 0x00001133:\tadd %eax,%ebx", "1133:\t01c add"]
+)
+def test_an_instruction_is_not_dropped_for_its_looks(line):
+    rows = ["1130:\t0f af 07\timul (%rdi),%eax", line, "1135:\tff c9\tdec %ecx", "1137:\t75 f7\tjne 1130"]
+    assert "line 2: " in refused("\n".join(rows))
+
+
+def test_an_address_is_not_taken_for_code():
+    assert code(pasted("0x08000430: 0f af 07 ff\n0x08000434: c9 75 f9")) == assemble(X86_LOOP)
+    assert "byte order is not known" in refused("0x08000430: f2f3fbb2 d1fb1e49", "thumb")
+
+
+def test_a_line_of_microsofts_listing_file_may_have_its_text_below():
+    rows = ["  00000\t90\t\t npad\t 1", "  00001\t48 b8 88 77 66", "\t55 44 33 22 11\t mov\t rax, 1"]
+    assert code(pasted("\n".join([*rows, "  0000b\tc3\t\t ret\t 0"]))).hex() == "9048b88877665544332211c3"
+
+
+@pytest.mark.parametrize("target", ["gcc", "gcc-aarch64", "gcc-m4", "gcc-a32"])
+def test_gnu_assemblers_listing_reads_as_its_source_does(target, tmp_path):
+    compiler, *flags = ARM_TARGETS.get(target, ["gcc"])
+    source = build("flow.c", "-O2", "-g", "-S", *flags, compiler=compiler)
+    listing = run(compiler, *flags, "-xassembler", "-c", source, "-Wa,-alh", "-o", tmp_path / "a.o")
+    program, expected = pasted(listing), pasted(source.read_text())
+    assert (program.isa, code(program), outline(program)) == (expected.isa, code(expected), outline(expected))
+
+
+def test_nasms_listing(tmp_path):
+    text = (
+        "bits 64\n%macro two 0\ninc eax\ninc ebx\n%endmacro\ntop: two\nmov rax, 1 << 60\ntimes 2 nop\njnz top"
+    )
+    (tmp_path / "a.asm").write_text(text)
+    run("nasm", tmp_path / "a.asm", "-l", tmp_path / "a.lst", "-o", tmp_path / "a.bin")
+    assert code(pasted((tmp_path / "a.lst").read_text())) == (tmp_path / "a.bin").read_bytes()
 
 
 @pytest.mark.parametrize(("limit", "iterations"), [("100", 256), ("3E8", 1000), ("0A", 10)])
@@ -132,6 +234,11 @@ M00_L00:
 ; Total bytes of code 17""")
     assert outline(program) == {"Bench.Sum()": ([(1, iterations)], [])}
     assert assemble("add eax, [rcx+rdx*4+16]") in code(program)
+
+
+def test_benchmarkdotnet_is_known_by_its_columns_alone():
+    program = pasted("       shl       eax,10\n       add       eax,64")
+    assert code(program) == assemble("shl eax, 16; add eax, 100")
 
 
 def test_dotnets_constants_padding_and_calls():
@@ -150,6 +257,7 @@ def test_rust_names_with_brackets_and_semicolons():
     name, callee = "example::sum::<[u32; 4]>", "core::ptr::drop_in_place<[alloc::string::String; 2]>"
     program = pasted(f"{name}:\n        push    rax\n        call    {callee}\n        pop rax\n        ret")
     assert (count(program), outline(program)) == (4, {name: ([], [callee])})
+    assert callees(pasted("callq core[c1f1a4ba060b9bfa]::panicking::panic")) == ["core::panicking::panic"]
 
 
 @pytest.mark.parametrize(

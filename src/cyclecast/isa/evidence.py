@@ -17,7 +17,7 @@ _SIGNS = re.compile(
 _SETS = {"x86": X86_64, "aarch64": AARCH64, "arm": THUMB}
 _COMMENT = re.compile(r"//|;|[#@] |^#|\"")
 # A debugger's place, or an address and bytes, before the instruction; or a target's name.
-_PLACE = re.compile(r"^[^<]*<[^<>]*>:? |^\W*+(?:(?:0x)?(?=[a-f]*\d)[0-9a-f]++:? ++)++|<.*")
+_PLACE = re.compile(r"^[^<]*<[^<>]*>:? |^\W*+(?:(?:0x)?(?=[a-f]*\d)[0-9a-f]++:? ++)++(?:\w+\+\d+ +)?|<.*")
 _A32 = re.compile(
     r"^[ \t]*\.(?:arm|code\s+32)\b|^(?: *[0-9a-f]+:)?[ \t]+e[0-9a-f]{7}[ \t]+[a-z]",
     re.MULTILINE | re.IGNORECASE,

@@ -41,8 +41,8 @@ def _as_one_number(groups: list[str]) -> bytes:
 _ORDERS: dict[str, tuple[Order, ...]] = {
     X86_64: (_as_stored,),
     AARCH64: (_as_numbers, _as_stored, _as_one_number),
-    THUMB: (_as_halves, _as_numbers, _as_stored),
     A32: (_as_numbers, _as_stored, _as_one_number),
+    THUMB: (_as_halves, _as_numbers, _as_stored),
 }
 
 
@@ -78,6 +78,9 @@ class Judge:
         plain = _as_stored if reading.order is _as_stored else _as_numbers
         states = [reading]
         states += [Reading(_OTHER_STATE[reading.isa], plain)] if reading.isa in _OTHER_STATE else []
+        named = list(filter(_names_instruction, rows))
+        if named and not any(self._verdict(row, state) for row in named for state in states):
+            raise _disagreement(named[0], reading)  # even if that is only since none can be decoded
         for row in rows:
             if _names_instruction(row) and not (verdict := self._verdict(row, states[0])):
                 if len(states) > 1 and self._verdict(row, states[1]):
@@ -113,7 +116,7 @@ def _names_instruction(row: Row) -> bool:
 def _readings(rows: list[Row], guess: str) -> Iterator[Reading]:
     """The guess comes first, so that no other decoder is loaded for a usual listing."""
     parts_halves = any(len(row.groups) > 1 for row in rows)  # so a whole word is A32's
-    for isa in dict.fromkeys([guess, *_ORDERS]):
+    for isa in dict.fromkeys([guess, _OTHER_STATE.get(guess, guess), *_ORDERS]):
         yield from (
             Reading(isa, order) for order in _ORDERS[isa] if order is not _as_halves or not parts_halves
         )

@@ -4,7 +4,10 @@ import re
 
 _JIT_METHOD = re.compile(r"; Assembly listing for method (.+?)(?: \([\w -]+\))?")
 _BENCHMARK_METHOD = re.compile(r"; ([^\s\"(]+\([^\"]*\))")
-_ROW = re.compile(r"(\s*(?:IN\w{4}: (?:[0-9A-F]{6} )?)?)((?:[0-9A-F]{2})+\s+)?([a-z][\w.]*)\s*([^;]*)(.*)")
+_SHARPLAB_METHOD = re.compile(r"([^\s;(]++\(.*\))")
+_ROW = re.compile(
+    r"\s*(?:IN\w{4}: (?:[0-9A-F]{6} )?|(L[0-9a-f]{4}: ))?((?:[0-9A-F]{2})+\s+)?([a-z][\w.]*)\s*([^;]*)(.*)"
+)
 _LABEL = re.compile(r"\s*(G_M\w+):")
 _DATA = re.compile(r"(?:RWD\d+)?\s+d[bwdq]\s")
 _REGISTER = r"(?:[re](?:[a-d]x|[sd]i|[sb]p)|r\d\d?)\b"
@@ -13,17 +16,17 @@ _CALLED = re.compile(
 )
 _STATIC = re.compile(r"\[(?:reloc )?@(\w+)\]|\[\(reloc (\w+)\)\]")
 _NEGATIVE = re.compile(r"\+0x([89A-F][0-9A-F]{7})\]")
-_BARE_NUMBER = re.compile(r"(?<![\w.{])\d[0-9A-F]*(?![\w.])")
-_ABSOLUTE = re.compile(r"\[(0x[0-9A-F]{9,})\]")
+_BARE_NUMBER = re.compile(r"(?<![\w.{#])\d[0-9A-F]*(?![\w.])")
+_ABSOLUTE = re.compile(r"\[(0x[0-9A-Fa-f]{9,})\]")
 _WIDENING = ("vpmovzx", "vpmovsx", "vcvtps2pd", "vcvtdq2pd", "vcvtph2ps", "vpbroadcast", "vbroadcast")
 
 
 def in_usual_words(lines: list[str], text: str) -> list[str]:
     """The lines, each under its own number."""
     # BenchmarkDotNet writes hex with no mark, so that 100 is 256.
-    is_benchmark = not re.search(r"G_M\d+_IG\d|; Assembly listing for method", text)
-    method = _BENCHMARK_METHOD if is_benchmark else _JIT_METHOD
-    has_bytes = any((row := _ROW.fullmatch(line)) and row[2] for line in lines)
+    is_benchmark = not re.search(r"G_M\d+_IG\d|; Assembly listing for method|@RWD| L0000: ", text)
+    method = _BENCHMARK_METHOD if is_benchmark else _SHARPLAB_METHOD if " L0000: " in text else _JIT_METHOD
+    has_bytes = not is_benchmark and any((row := _ROW.fullmatch(line)) and row[2] for line in lines)
     label = "<{}>:" if has_bytes else '"{}":'  # as in a listing with no addresses, or in source
     usual = []
     for line in lines:
@@ -32,9 +35,11 @@ def in_usual_words(lines: list[str], text: str) -> list[str]:
         elif _DATA.match(line) or (is_benchmark and line.startswith("#")):
             line = ""
         elif (row := _ROW.fullmatch(line)) and not row[4].startswith(":"):
-            code, mnemonic, operands = row[2] or "", row[3], row[4].strip()
+            code, mnemonic, operands = (row[2] or "") * has_bytes, row[3], row[4].strip()
             is_padding = mnemonic == "align" and not code
-            line = "" if is_padding else f" {code}{_instruction(mnemonic, operands, is_benchmark)}"
+            line = (
+                "" if is_padding else f" {row[1] or ''}{code}{_instruction(mnemonic, operands, is_benchmark)}"
+            )
             line += row[5] if "-" in row[5] and "MCA" in row[5] else ""
         usual.append(line)
     return usual
@@ -62,7 +67,11 @@ def _instruction(mnemonic: str, operands: str, is_benchmark: bool) -> str:
         r", (?:0x)?\d+$", operands
     ):  # it leaves out the lane
         operands += ", 1"
+    operands = operands.replace(
+        "0xD1FFAB1E", "0x51FFAB1E"
+    )  # it stands for any constant, but fits no signed one
     operands = _NEGATIVE.sub(lambda unsigned: f"-{(1 << 32) - int(unsigned[1], 16)}]", operands)
+    operands = _ABSOLUTE.sub(r"[rip+at_\1]", operands)
     operands = _STATIC.sub(lambda place: f"[rip+at_{place[1] or place[2]}]", operands)
     operands = re.sub(r"^[re]dx:[re]ax, |\(reloc (\w+)\)", r"\1", operands)
     return f"{mnemonic} {operands}"

@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 from cyclecast.inputs.paste.agreement import Judge, decoded_rows
 from cyclecast.inputs.paste.listing_rows import Row, Stretch
 from cyclecast.inputs.paste.statements import LineError
-from cyclecast.isa import A32, AARCH64, X86_64
+from cyclecast.isa import A32, AARCH64, THUMB, X86_64
 
-_DUMPED = re.compile(r"\s*\S*:-?\d+\s+0x([0-9a-f]{1,16})\s+((?:[0-9a-f]{2})+)\s+(.*)")
+_DUMPED = re.compile(r"\s*+(?:\S*:-?\d+\s+)?0x([0-9a-f]{1,16})\s++((?:[0-9a-f]{2})++)\s++([A-Z?].*)")
 _HEADING = re.compile(r"TEXT (.+?)\(SB\)|(\S.*?) S([A-Z]+) (?:[a-z]+ )*size=\d")
 _COMPILED = re.compile(r"\s*0x([0-9a-f]{4,8}) \d{5,} \(.*?\)\s+(.*)")
 _BYTES = re.compile(r"\s*0x([0-9a-f]{4,8})((?: [0-9a-f]{2}\b){1,16})")
@@ -45,7 +45,7 @@ def read_go(lines: list[str], guess: str) -> tuple[list[Stretch], str]:
     for function in compiled:
         _share_out(function)
     judge, rows = Judge(_meanings), [row for function in functions for row in function.rows]
-    reading = judge.best_reading(rows, guess)
+    reading = judge.best_reading(rows, A32 if guess == THUMB else guess)  # Go makes no Thumb code
     if compiled or reading.isa == X86_64:  # where Go's disassembler gives wrong names to AVX instructions
         judge.require_most(rows, reading)
         for row in rows:
@@ -62,14 +62,14 @@ def _functions(lines: list[str]) -> list[_Function]:
         if heading := _HEADING.match(line):
             is_code = not heading[3] or heading[3].startswith("TEXT")
             functions.append(_Function(heading[1] or heading[2]))
-        elif row := _DUMPED.match(line):
-            function.rows.append(Row(number, int(row[1], 16), [row[2]], " ".join(row[3].split())))
         elif row := _COMPILED.match(line):
             function.rows.append(Row(number, int(row[1], 16), [], " ".join(row[2].split())))
         elif is_code and (row := _BYTES.match(line)):
             if int(row[1], 16) != len(function.code):
                 raise LineError(number, "some of the function's bytes are missing above this line")
             function.code += bytes.fromhex(row[2])
+        elif is_code and (row := _DUMPED.match(line)):
+            function.rows.append(Row(number, int(row[1], 16), [row[2]], " ".join(row[3].split())))
         elif call := _CALL.fullmatch(line):
             function.calls[int(call[1])] = call[2]
     return [function for function in functions if function.rows]

@@ -24,10 +24,12 @@ _DUMPS = (
     r"([0-9a-f]{7,8}):((?: [0-9a-f]{2,4})+)(?:  .*)?",  # xxd
     r"([0-9a-f]{6,8})((?:  ?[0-9a-f]{2}\b)*)(?: +[|>].*)?",  # hexdump -C, od -t x1
     r" ([0-9a-f]{4,16})((?: [0-9a-f]{2,8}){1,4})  .*",  # objdump -s
+    r" *+([0-9a-f]{4,16}):\s((?: ?[0-9a-f]{2}\b)+)",  # a boot loader's, or objdump with its text cut off
     r"0x([0-9a-f]+)(?: <.*>)?:((?:\s+0x[0-9a-f]{2})+)",  # gdb's x/xb, lldb
-    r"0x([0-9a-f]+):((?: [0-9a-f]{2})+)  .*",  # lldb's memory read
+    r"0x([0-9a-f]{4,16}):((?: [0-9a-f]{2})+)(?:  .*)?",  # lldb's memory read, OpenOCD's mdb
 )
 _DECIMAL_LIST = re.compile(r"\s*[\[{(]+(?:\s*+(?:0|[1-9]\d*+)\s*+(?:,|(?=[\]})])))++[\s\]})]+")
+_ADDRESSED = re.compile(r"\s*+(?:0x)?[0-9a-f]{4,16}:\s", re.IGNORECASE)
 _DUMP_HEADING = re.compile(r"Contents of section |.*: +file format ")
 
 
@@ -47,6 +49,11 @@ def pasted_bytes(lines: list[str]) -> bytes | None:
         if not _HEX.fullmatch(line) or _ASSEMBLY.match(line):
             return None
         cleaned.append(re.sub("[:-]", " ", _ONE_DIGIT.sub(r"0\1", line)))
+    if addressed := next(filter(_ADDRESSED.match, written), None):
+        raise LineError(
+            lines.index(addressed) + 1,
+            "this dump has gaps, or words whose byte order is not known; dump bytes",
+        )
     if _DECIMAL_LIST.fullmatch(" ".join(_DECLARATION.sub("", _COMMENT.sub("", line)) for line in written)):
         raise LineError(
             lines.index(written[0]) + 1, "these numbers may be decimal; write them in hex, with 0x"

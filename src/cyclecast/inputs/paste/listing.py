@@ -13,7 +13,7 @@ from cyclecast.isa.control import CALL, FALL
 UNKNOWN = "(not linked)"  # the callee in an object file, where the listing shows no relocations
 _TARGET = re.compile(
     r"#?(?:0x)?(?P<address>[0-9a-f]{1,20})h?(?: <(?P<name>.*)>)?"
-    r"|(?P<before>.*) \((?P<after>[0-9a-f][0-9a-f`]{0,19})h?\)|<(?P<only>.*)>",
+    r"|(?P<before>.*) \((?:0x)?(?P<after>[0-9a-f][0-9a-f`]{0,19})h?\)|<(?P<only>.*)>",
     re.IGNORECASE,
 )
 _PLACE = re.compile(r"(.*?)(?:\+(\w+))?")

@@ -4,6 +4,7 @@ import re
 from dataclasses import dataclass, field
 from itertools import islice
 
+from cyclecast.inputs.paste.clutter import DRAWING
 from cyclecast.inputs.paste.pieces import marker_in
 from cyclecast.inputs.paste.statements import Kind, LineError, Statement
 from cyclecast.isa.assembly import AssemblySyntax
@@ -12,7 +13,6 @@ from cyclecast.isa.evidence import signs_in
 
 _PERCENTS = re.compile(r" *+(?:\d+[.,]\d\d%? *+)++(?:[:│|]|(?= |$)|(?<= ))| *+(?:Percent *)?[:│]")
 _IS_PERF = re.compile(r" *+(?:\d+[.,]\d\d%? *+)++[:│|]| *Percent\b| *│")
-_DRAWING = re.compile(r"[←-⇿─-◿]")
 ARROWS = r"[\s/\\|+>=*,`'-]*+"  # the current instruction, or the jumps that objdump and radare2 draw
 _ADDRESS = re.compile(
     rf"(?:[ │|]*[BbHh][+-](?=[>\s]))?{ARROWS}(?:\.?\w*text:|\S+\[(?=0x))?"
@@ -31,7 +31,7 @@ _HEADING = re.compile(
     r"\s*+(?:\d+ +(?=[0-9a-f]{8,} <))?(?:(?P<address>[0-9a-f]+) )?"
     r"<(?P<objdump>.+)>(?: \(File Offset: \w+\))?:"
     r"|Dump of assembler code for function (?P<gdb>.+):"
-    r"|[^\s`\"]+`(?P<lldb>.+):|(?P<masm>\S.*?)(?<!\s)\s++(?:PROC|proc near)\b.*"
+    r"|[^\s`\"]+`(?P<lldb>.+):|\s*+(?P<masm>\S.*?)(?<!\s)\s++(?:PROC|proc near)\b.*"
 )
 _PLAIN_HEADING = re.compile(r"(?:\w+!)?([^\s/;#].*?)(?: \[\S+ @ \d+\])?:\s*(?:[;#].*)?")
 _RELOCATION = re.compile(
@@ -45,14 +45,9 @@ _C_SOURCE = re.compile(
     r"|int [a-z_*]|.*(?:[;{]$| [-+*/|&^<>!=]?= )"
 )
 _STARTS_WITH_BYTES = re.compile(r"\s*[0-9a-f]{2}(?: [0-9a-f]{2}\b|$)", re.IGNORECASE)
-# What IAR puts between digits, and the characters that Keil's fromelf shows after the bytes.
-_CLUTTER = re.compile(
-    r"(?<=[0-9a-fA-F])'(?=[0-9a-fA-F]{4})"
-    r"|(?<= [0-9a-f]{8}) {4}.{4} {3}(?= [A-Z])|(?<= [0-9a-f]{4}) {8}.. {5}(?= [A-Z])"
+_LISTED = re.compile(  # an address and an instruction, whatever comes before them
+    r"[^;#/\"]*?\b(?:0x[0-9a-f]{6,16}|[0-9a-f]{6,16}(?=:))(?: <\S*>)?:?\s+(?:\W )?([a-z][\w.]+\s+[^\s=].*)"
 )
-_BARS = re.compile(r"([0-9A-F]{8,16})(?: <.*?>)? +\| ([0-9A-F: ]+?) +\| ([^|]*).*")  # x64dbg's
-_BARE_PLACE = re.compile(r"^(\W*0x[0-9a-f]+) +([\w.@:]+\+\d+)(?= +[a-z])")  # gdb-dashboard's
-_STARTS_WITH_0X = re.compile(r"\W*(?:[BbHh][+-]\W*)?0x")
 _SAMPLE = 5000
 DATA_BYTES = {".byte": 1, ".short": 2, ".hword": 2, ".word": 4, ".long": 4, ".quad": 8, ".xword": 8}
 DATA_BYTES |= {"dcb": 1, "dcw": 2, "dcd": 4, "dcq": 8, "dc8": 1, "dc16": 2, "dc32": 4, "dc64": 8}
@@ -104,11 +99,12 @@ def read_rows(lines: list[str], syntax: AssemblySyntax, has_addresses: bool) -> 
     sampled = [is_perf and bool(re.match(r" *\d+[.,]\d\d", line)) for line in lines]
     if is_perf:
         lines = [line[match.end() :] if (match := _PERCENTS.match(line)) else line for line in lines]
-        lines = [line if line.isascii() else _DRAWING.sub(" ", line) for line in lines]
+        lines = [line if line.isascii() else DRAWING.sub(" ", line) for line in lines]
     reader = _RowReader(lines, syntax, is_perf, has_addresses)
     for number, line in enumerate(lines, 1):
         if line.strip():
             reader.read(number, line, sampled[number - 1])
+    reader.refuse_added()
     return [stretch for stretch in reader.stretches if stretch.rows]
 
 
@@ -116,6 +112,7 @@ class _RowReader:
     def __init__(self, lines: list[str], syntax: AssemblySyntax, is_perf: bool, has_addresses: bool) -> None:
         self._syntax = syntax
         self._section = 0, ""
+        self._skipped: list[tuple[int, str]] = []
         self.stretches = [Stretch(None, self._section)]
         self._comment = re.compile(rf"\s(?:;|//|{syntax.comment.replace('|@|', '|@ |')}).*")
         rows = [row for line in lines if (row := _ADDRESS.match(line)) and _is_addressed(row)]
@@ -175,6 +172,7 @@ class _RowReader:
     def _row(self, number: int, line: str, is_sampled: bool) -> None:
         address, rest, rows = None, line.strip(), self.stretches[-1].rows
         row = _ADDRESS.match(line) if self._has_addresses else None
+        has_colon = bool(row and row["colon"])
         is_wrapped = (
             row
             and not row["colon"]
@@ -207,7 +205,7 @@ class _RowReader:
             code
             and rows
             and (not text or (address is None and not rows[-1].text))
-            and self._continues(rows[-1], address)
+            and self._continues(rows[-1], address, has_colon)
         ):
             rows[-1].groups += groups
             rows[-1].text += text
@@ -220,16 +218,34 @@ class _RowReader:
                 self._start(heading[1].strip('"'))
         elif not self._has_bytes and self._is_instruction(text, address is not None, is_sampled):
             rows.append(Row(number, address, [], text))
-        elif address and rows and address == _end(rows[-1]) and _is_code(text, bool(row and row["colon"])):
+        elif address and rows and address == _end(rows[-1]) and _is_code(text, has_colon):
             raise LineError(number, "the next instruction should be here, with its bytes as the others have")
+        elif (listed := _LISTED.match(line[:300])) and self._is_plain_instruction(listed[1]):
+            raise LineError(number, "this instruction's columns are not those of the other lines")
+        elif rows and text:
+            self._skipped.append((number, text))
 
-    def _continues(self, last: Row, address: int | None) -> bool:
+    def _is_plain_instruction(self, text: str) -> bool:
+        return bool(signs_in([text])) or self._syntax.transfer(" ".join(text.split())).kind != FALL
+
+    def refuse_added(self) -> None:
+        """A few instructions with no address, and no other source among the rows, were put there by hand."""
+        rows = sum(len(stretch.rows) for stretch in self.stretches)
+        if 0 < 2 * len(self._skipped) < rows and all(
+            MNEMONIC.match(text) and _is_code(text, False) and not _C_SOURCE.match(text)
+            for _, text in self._skipped
+        ):
+            raise LineError(
+                self._skipped[0][0], "this instruction lacks the address or bytes that the others have"
+            )
+
+    def _continues(self, last: Row, address: int | None, has_colon: bool) -> bool:
         """Whether bytes without text are the rest of a long instruction."""
         if self._syntax.alignment > 1 and last.text:  # no Arm instruction is that long
             return False
         if address is None or last.address is None:
             return not self._needs_colon or not self._needs_address
-        return address == _end(last) and bool(last.text)
+        return has_colon and address == _end(last) and bool(last.text)  # MSVC has the text below, not above
 
     def _is_instruction(self, text: str, has_address: bool, is_sampled: bool) -> bool:
         if not MNEMONIC.match(text) or (self._needs_address and not has_address):
@@ -241,22 +257,7 @@ class _RowReader:
         is_bare = (
             re.fullmatch(r"[a-z]\w+(?: [$#]?-?\w+| \w+ \w+)?", text) and "_" not in text and text.islower()
         )
-        return bool(is_bare or signs_in([text]) or self._syntax.transfer(text).kind != FALL or "," in text)
-
-
-def uncluttered(lines: list[str]) -> list[str]:
-    """Without the frames, arrows and other marks that debuggers put around and among their columns."""
-    is_framed = any(_STARTS_WITH_0X.match(line) for line in lines)  # so a bar is not perf's
-    plain = []
-    for line in lines:
-        if is_framed and not line.isascii():
-            line = _DRAWING.sub(" ", line).rstrip()
-        if is_framed and _STARTS_WITH_0X.match(line):
-            line = _BARE_PLACE.sub(r"\1 <\2>", _CLUTTER.sub("", line)).removesuffix("|")
-        elif "|" in line and (barred := _BARS.fullmatch(line)):
-            line = f"{barred[1]}: {re.sub('[: ]', '', barred[2])}  {barred[3]}"
-        plain.append(line)
-    return plain
+        return bool(is_bare or self._is_plain_instruction(text) or "," in text)
 
 
 def _is_code(text: str, follows_colon: bool) -> bool:

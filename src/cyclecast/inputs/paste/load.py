@@ -7,9 +7,10 @@ from functools import cache
 from cyclecast.errors import CyclecastError
 from cyclecast.inputs.image import UNNAMED, Image, Slot, Symbol
 from cyclecast.inputs.paste.agreement import Judge
-from cyclecast.inputs.paste.columns import in_columns
+from cyclecast.inputs.paste.clutter import uncluttered
+from cyclecast.inputs.paste.columns import Columns, in_columns
 from cyclecast.inputs.paste.hex_dumps import pasted_bytes
-from cyclecast.inputs.paste.listing_rows import Stretch, is_listing, read_rows, uncluttered
+from cyclecast.inputs.paste.listing_rows import Stretch, is_listing, read_rows
 from cyclecast.inputs.paste.outline import Outline
 from cyclecast.inputs.paste.regions import join_sections, marked, paired
 from cyclecast.inputs.paste.statements import CODE_KINDS, Draft, Kind, LineError, Statement
@@ -22,15 +23,17 @@ from cyclecast.isa.evidence import isa_of, signs_in
 MAX_LINE_CHARACTERS = 1 << 16  # of assembly; hex may be longer
 _MOST_QUOTED = 100
 _OPENING = 1 << 16  # characters in which a listing shows whose it is
-_DOTNET = (
-    "G_M000_IG",
-    "; Assembly listing for method",
-    "; Total bytes of code",
-    "M00_L0",
-    "M01_L0",
-    "[reloc @RWD",
+_DOTNET = re.compile(
+    r"G_M\d+_IG\d|; Assembly listing for method|; Total bytes of code|M\d\d_L\d\d|\[reloc @RWD| L0000: "
+    # BenchmarkDotNet's columns
+    r"|^ {7}[a-z][a-z\d ]{8} [a-z\[][^,\n]*+,(?!0x)[\w\[].*\n {7}[a-z][a-z\d ]{8} \S",
+    re.MULTILINE,
 )
-_GO = re.compile(r"\.(?:go|s):\d+(?:\s+0x[0-9a-f]+\s+[0-9a-f]+\s|\)\s+[A-Z])")
+_GO = re.compile(r"\.(?:go|s):\d+(?:\s+0x[0-9a-f]+\s+[0-9a-f]+\s|\)\s+[A-Z])|\(SB\) \S+\.go\n")
+# Source in which a line's bytes may be those of other instructions than it names.
+_EXPANDS = re.compile(
+    r"^\s*+(?:[.%](?:i?macro|rep|irp|define)|.*\btimes\b|.*\.req\b|[^;#]*;.*,)", re.IGNORECASE
+)
 _HOTSPOT = re.compile(r"\[MachCode\]|: [0-9a-f]{4} [0-9a-f]{4} \| [0-9a-f]{4}")
 
 
@@ -88,46 +91,53 @@ def load_paste(
 
 def _draft(lines: list[str], expected: str | None, cpu: str | None) -> tuple[Draft, AssemblySyntax]:
     whole = "\n".join(lines)
-    if any(sign in whole for sign in _DOTNET):
+    if _DOTNET.search(whole, 0, _OPENING):
         from cyclecast.inputs.paste.dotnet import in_usual_words
 
         lines = in_usual_words(lines, whole)
         whole = "\n".join(lines)
-    guess = isa_of(signs_in(lines), whole, expected)
-    syntax_of = cache(lambda isa: backend(isa, "assembly").Syntax(whole, cpu))
+    isa, judge = isa_of(signs_in(lines), whole, expected), Judge()
+    syntax_of = cache(lambda isa: _syntax(isa, whole, cpu))
     if _GO.search(whole, 0, _OPENING):
         from cyclecast.inputs.paste.go import read_go
 
-        stretches, isa = read_go(lines, guess)
+        stretches, isa = read_go(lines, isa)
     elif _HOTSPOT.search(whole, 0, _OPENING):
         from cyclecast.inputs.paste.hotspot import read_hotspot
 
         stretches, isa = read_hotspot(lines, expected)
-    elif listed := _listed(uncluttered(lines), guess, syntax_of):
-        stretches, isa = listed
+    elif (columns := in_columns(plain := uncluttered(lines), syntax_of(isa), judge)) or is_listing(plain):
+        stretches, isa = _settled(columns or Columns(plain, True), isa, syntax_of, judge)
+        if columns and columns.source:
+            return _assembly(columns.source, _syntax(isa, "\n".join(columns.source), cpu))
     else:
-        from cyclecast.inputs.paste.source import read_assembly
-
-        return read_assembly(lines, syntax_of(guess)), syntax_of(guess)
+        return _assembly(lines, syntax_of(isa))
     from cyclecast.inputs.paste.listing import read_listing
 
     syntax = syntax_of(isa)
     return read_listing(lines, [stretch for stretch in stretches if stretch.rows], syntax), syntax
 
 
-def _listed(
-    lines: list[str], guess: str, syntax_of: Callable[[str], AssemblySyntax]
-) -> tuple[list[Stretch], str] | None:
-    """The rows with their code, and its instruction set, if the lines are a listing."""
-    judge = Judge()
-    if not (columns := in_columns(lines, syntax_of(guess), judge)) and not is_listing(lines):
-        return None
-    lines, has_addresses = columns or (lines, True)
-    stretches = read_rows(lines, syntax_of(guess), has_addresses)
+def _syntax(isa: str, text: str, cpu: str | None) -> AssemblySyntax:
+    return backend(isa, "assembly").Syntax(text, cpu)
+
+
+def _assembly(lines: list[str], syntax: AssemblySyntax) -> tuple[Draft, AssemblySyntax]:
+    from cyclecast.inputs.paste.source import read_assembly
+
+    return read_assembly(lines, syntax), syntax
+
+
+def _settled(
+    columns: Columns, guess: str, syntax_of: Callable[[str], AssemblySyntax], judge: Judge
+) -> tuple[list[Stretch], str]:
+    """The rows with their code, and its instruction set."""
+    stretches = read_rows(columns.lines, syntax_of(guess), columns.has_addresses)
     reading = judge.best_reading([row for stretch in stretches for row in stretch.rows], guess)
     if reading.isa != guess:  # which has other comments
-        stretches = read_rows(lines, syntax_of(reading.isa), has_addresses)
-    judge.settle([row for stretch in stretches for row in stretch.rows], reading)
+        stretches = read_rows(columns.lines, syntax_of(reading.isa), columns.has_addresses)
+    if not any(map(_EXPANDS.search, columns.source or ())):
+        judge.settle([row for stretch in stretches for row in stretch.rows], reading)
     return stretches, reading.isa
 
 

@@ -9,9 +9,10 @@ _LOOKALIKES = dict.fromkeys([0xA0, 0x202F, 0x3000, *range(0x2000, 0x200B), 0x0C,
 _LOOKALIKES |= dict.fromkeys([0x200B, 0x200C, 0x200D, 0x2060, 0xFEFF, 0x1A], "")
 _LOOKALIKES |= {0x2212: "-", 0x2013: "-", 0x201C: '"', 0x201D: '"', 0x2018: "'", 0x2019: "'"}
 _COLOUR = re.compile(r"\x1b\[[\d;]*[mK]")
+_CRATE_HASH = re.compile(r"\[[0-9a-f]{8,16}\]::")  # which c++filt leaves in Rust's names
 _PROMPT = re.compile(
     r"\$ |\((?:gdb|lldb)\)|[\w.-]+@[\w.-]+:\S*[$#] |PS [A-Z]:\\|\d:\d+> "
-    r"|Compiler returned: |\s*(?:\.\.\.|…)\s*$"
+    r"|0x[0-9a-f]+ in \S+ \(|Compiler returned: |\s*(?:\.\.\.|…)\s*$"
 )
 _NUMBERED = re.compile(r" *(\d+)(?:[ \t|]|$)")
 _ASM = re.compile(r"\s*(?:__)?asm(?:__)?(?:\s+\w+)*\s*\(")
@@ -29,7 +30,7 @@ def split_lines(text: str) -> list[str]:
 
 def code_lines(text: str) -> list[str]:
     """The lines, blank where they are no part of the code."""
-    lines = split_lines(_COLOUR.sub("", text).translate(_LOOKALIKES))
+    lines = split_lines(_CRATE_HASH.sub("::", _COLOUR.sub("", text)).translate(_LOOKALIKES))
     if "```" in text or "~~~" in text:
         lines = _fenced(lines)
     lines = ["" if _PROMPT.match(line) else line.rstrip() for line in lines]

@@ -38,6 +38,7 @@ _SYNONYMS = (
 _USUAL = {name: names.split()[0] for names in _SYNONYMS for name in names.split()}
 # Narrower registers are left out: a debugger shows variables' names, and cx or di may be one.
 _REGISTER = re.compile(r"(?<![\w.:?@$])(?:[re]([a-d]x|[sd]i|[sb]p)|r(\d\d?)[dwbl]?|[xyz]mm(\d\d?))(?![\w$])")
+_OF_32_BIT_CODE = re.compile(r"(?:[\[(]|^p(?:ush|op)l? )%?e(?:[a-d]x|[sd]i|[sb]p)\b", re.IGNORECASE)
 _NO_PREFIXES = iced.FormatMnemonicOptions.NO_PREFIXES
 _SUFFIX = re.compile(r"(?:[bwlqstdxyz]|ll|64)$")  # of size
 
@@ -66,6 +67,8 @@ def agrees(code: bytes, text: str) -> bool | None:
 def _names_other_registers(text: str, decoded: iced.Instruction) -> bool:
     """Some tools show a register that is implied, or at another width."""
     intel, stated = _formatters()[0], set(_REGISTER.findall(text.lower().partition("<")[0]))
+    if _OF_32_BIT_CODE.search(text) and not _OF_32_BIT_CODE.search(intel.format(decoded)):
+        return decoded.mnemonic != iced.Mnemonic.NOP
     if stated <= set(_REGISTER.findall(intel.format(decoded).lower())):
         return False
     implied = iced.InstructionInfoFactory().info(decoded).used_registers()
@@ -94,7 +97,7 @@ def _forms(mnemonic: str) -> frozenset[str]:
     """With and without what may be a suffix, and with one name for each condition and synonym."""
     mnemonic = mnemonic.rpartition(" ")[2]
     forms = set()
-    for name in (mnemonic, _SUFFIX.sub("", mnemonic)):
+    for name in (mnemonic, _SUFFIX.sub("", mnemonic), mnemonic.removesuffix("l")):
         if match := _CONDITIONAL.fullmatch(name):
             kind, negation, condition = match.groups()
             name = kind + (negation + _CONDITIONS.get(condition, condition)).replace("nn", "")
