@@ -57,13 +57,16 @@ def default_model(isa: str | None, built_for: str | None = None) -> Model:
     raise CyclecastError(f"no installed model reads {isa} code; train one and give it with --model")
 
 
+def usual_model(isa: str) -> Model:
+    """The bundled model that lends others what they lack for a traced run."""
+    if isa not in _USUAL:
+        raise CyclecastError(f"no model prices {isa} code in context")
+    return open_model(BUNDLED / _USUAL[isa])
+
+
 def with_context(model: Model) -> Model:
-    """The model if it has a network in context, else the usual bundled one for its instruction set."""
-    if model.card.network("cycles", IN_CONTEXT):
-        return model
-    if model.card.isa not in _USUAL:
-        raise CyclecastError(f"no model prices {model.card.isa} code in context")
-    return open_model(BUNDLED / _USUAL[model.card.isa])
+    """The model if it has a table or a network in context, else the usual one for its instruction set."""
+    return model if model.card.trained("cycles", IN_CONTEXT) else usual_model(model.card.isa)
 
 
 def find_model(

@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, get_args
 from zlib import crc32
 
+from cyclecast.core import memory
 from cyclecast.core.table import (
     DOMAINS,
     INPUTS,
@@ -40,7 +41,7 @@ FORM_COLUMNS = (
 CORE_COLUMNS = ("name", "value")
 _CHECK, _NO = "check", "no"
 _UNIT, _BYPASS = "unit for ", "bypass from "
-_MOST = 100_000  # cycles or slots in any one figure
+_MOST = 9_999_999  # cycles or slots in any one figure; flushing the caches takes millions
 _LEAST = {"fetch_width": 1, "decode_width": 1, "width": 1, "retire_width": 1, "foreseen_branches": 1}
 _QUEUES = ("window", "scheduler", "load_queue", "store_queue")
 LONGEST_QUEUE = 1000
@@ -68,7 +69,8 @@ def core_cells(table: CoreTable) -> list[list[str]]:
     bypasses = [
         [f"{_BYPASS}{a} to {b}", _number_text(n)] for (a, b), n in sorted(table.bypasses.items()) if n
     ]
-    return own + units + bypasses
+    sizes = [[name, _number_text(table.memory[name])] for name in memory.NAMES if name in table.memory]
+    return own + units + bypasses + sizes
 
 
 def _check(cells: Sequence[str]) -> str:
@@ -123,6 +125,8 @@ def _figure(cells: Sequence[str]) -> Any:
         if not (ports := parse_port_set(text)) and name != "closed_by_512_bits_ports":
             raise ValueError("it names no port")
         return ports
+    if name in memory.NAMES:
+        return memory.checked(name, _number("value", text, *memory.limits(name)))
     ends = name.removeprefix(_BYPASS).split(" to ")
     if name not in Core._fields and not (len(ends) == 2 and set(ends) <= set(DOMAINS)):
         raise ValueError("no figure of a core has that name")
@@ -194,7 +198,8 @@ def read_core(
     else:
         lines = _edited(content, file, CORE_COLUMNS, _figure)
     values = {name: value for name, (value, _) in lines.items()}
-    if missing := [name for name in Core._fields if name not in values]:
+    misses = {name: value for name, value in values.items() if name in memory.NAMES}
+    if missing := [name for name in Core._fields if name not in values] + memory.missing(misses):
         raise CyclecastError(f"{file} has no row '{missing[0]}'")
     units = {name.removeprefix(_UNIT): value for name, value in values.items() if name.startswith(_UNIT)}
     bypasses = {
@@ -202,5 +207,5 @@ def read_core(
         for name, value in values.items()
         if name.startswith(_BYPASS)
     }
-    table = CoreTable(Core(*map(values.get, Core._fields)), units, bypasses, rows)  # type: ignore[arg-type]
+    table = CoreTable(Core(*map(values.get, Core._fields)), units, bypasses, rows, misses)  # type: ignore[arg-type]
     return table, [cells[0] for cells in core_cells(table) if _check(cells) != lines[cells[0]][1]]

@@ -10,11 +10,12 @@ import numpy as np
 from cyclecast.analysis.joined import Joined, join, with_forwarding
 from cyclecast.analysis.paths import BlockPaths
 from cyclecast.core.folder import Model
-from cyclecast.isa.blocks import Blocks, Integers, decode_blocks, offsets, stretches
+from cyclecast.isa.blocks import Blocks, Integers, decode_blocks
 from cyclecast.labels.kinds import IN_CONTEXT
 from cyclecast.networks.encoding import Batch
 from cyclecast.networks.path import encode_paths
 from cyclecast.networks.timeline import Core, Timeline
+from cyclecast.prediction.core_context import LEAST_CYCLES, PipelinePredictor, paths_at_once
 from cyclecast.prediction.costs import Costs, Floats
 from cyclecast.prediction.predictor import Predictor
 
@@ -22,7 +23,6 @@ if TYPE_CHECKING:
     from cyclecast.papers.orxestra.prediction import SequencePredictor
 
 PATH = "path"  # the architecture
-_LEAST_CYCLES = 1e-4  # a block may retire in the cycle of the one before
 _CHUNK_INSTRUCTIONS = 20_000  # few enough that the tape stays in the caches
 
 
@@ -60,8 +60,7 @@ class PathPredictor(Predictor):
 
     def walk(self, paths: BlockPaths, blocks: Blocks) -> Iterator[tuple[Joined, Timeline]]:
         """Some of the paths at a time, in order."""
-        filled = offsets(blocks.lengths[paths.block])[paths.starts[:-1]] // _CHUNK_INSTRUCTIONS
-        for part in stretches(filled):
+        for part in paths_at_once(paths, blocks, _CHUNK_INSTRUCTIONS):
             joined = join(paths.take(np.arange(part.start, part.stop)), blocks)
             own = joined.narrowed() if paths.is_traced else with_forwarding(joined)
             batch = encode_paths(own, self._vocabulary)
@@ -72,7 +71,7 @@ class PathPredictor(Predictor):
 def flagged(predictor: Predictor, blocks: Blocks, chosen: Integers, cycles: Floats) -> Costs:
     """These figures for these blocks, with the intervals and flags of the predictor's network."""
     costs = predictor.blank(blocks, chosen)
-    costs.value[:], costs.predicted_error[:] = np.maximum(cycles, _LEAST_CYCLES), 1
+    costs.value[:], costs.predicted_error[:] = np.maximum(cycles, LEAST_CYCLES), 1
     costs.value[list(costs.unpriced)] = costs.predicted_error[list(costs.unpriced)] = np.nan
     predictor.finish(costs)
     return costs
@@ -103,9 +102,11 @@ def averaged(costs: Costs, owner: Integers, count: int) -> Costs:
 
 
 @lru_cache(maxsize=8)
-def context_predictor(model: Model) -> "PathPredictor | SequencePredictor":
-    """Either is called with some paths, and the steps of them to price."""
+def context_predictor(model: Model) -> "PipelinePredictor | PathPredictor | SequencePredictor":
+    """Each is called with some paths, and the steps of them to price. A model's own network comes first."""
     network = model.card.network("cycles", IN_CONTEXT)
+    if network is None and model.card.core:
+        return PipelinePredictor(model)
     if network is None or network.architecture == PATH:
         return PathPredictor(model)  # which says what the model has instead
     return resolve_name("cyclecast.papers.orxestra.prediction:SequencePredictor")(model)

@@ -41,6 +41,21 @@ class Costs:
         figures.fill(np.nan)
         return cls(figures[0], figures[1], figures[2], figures[3], sizes[0], sizes[1])
 
+    @classmethod
+    def flagged(
+        cls, blocks: Blocks, chosen: Integers, refusals: dict[int, str], unseen: dict[int, list[str]]
+    ) -> "Costs":
+        """An entry for each chosen block, with its flags but no figures yet."""
+        costs = replace(
+            cls.blank(len(chosen)), instructions=blocks.counts[chosen], lengths=blocks.lengths[chosen]
+        )
+        for entry in np.flatnonzero(np.isin(chosen, [*refusals, *unseen])).tolist():
+            if (block := int(chosen[entry])) in refusals:
+                costs.unpriced[entry] = refusals[block]
+            else:
+                costs.unseen[entry] = unseen[block]
+        return costs
+
     def first(self, count: int) -> "Costs":
         flags: dict[str, Any] = {
             name: {n: said for n, said in getattr(self, name).items() if n < count} for name in _FLAGS

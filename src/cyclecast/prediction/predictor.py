@@ -104,15 +104,7 @@ class Predictor:
 
     def blank(self, blocks: Blocks, chosen: Integers) -> Costs:
         """An entry for each of these blocks, with its flags but no figures yet."""
-        value, low, high, predicted_error = np.full((4, len(chosen)), np.nan)
-        costs = Costs(value, low, high, predicted_error, blocks.counts[chosen], blocks.lengths[chosen])
-        refusals, unseen = self._refusals(blocks), self._unseen_forms(blocks)
-        for entry in np.flatnonzero(np.isin(chosen, [*refusals, *unseen])).tolist():
-            if (block := int(chosen[entry])) in refusals:
-                costs.unpriced[entry] = refusals[block]
-            else:
-                costs.unseen[entry] = unseen[block]
-        return costs
+        return Costs.flagged(blocks, chosen, self._refusals(blocks), self._unseen_forms(blocks))
 
     def _unseen_forms(self, blocks: Blocks) -> dict[int, list[str]]:
         return forms_among(blocks, self._is_unseen(blocks.instructions))

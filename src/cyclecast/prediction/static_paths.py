@@ -9,7 +9,7 @@ import numpy as np
 
 from cyclecast.analysis.paths import BlockPaths
 from cyclecast.analysis.program import Function, Loop, Program
-from cyclecast.core.card import Network
+from cyclecast.core.card import Trained
 from cyclecast.core.folder import Model
 from cyclecast.errors import CyclecastError
 from cyclecast.isa.blocks import Integers, offsets, stretches
@@ -108,8 +108,8 @@ class _Walks:
 
 def over_contexts(
     program: Program, model: Model, size: int, bounds: LoopBounds
-) -> tuple[Network, list[BlockCost]]:
-    """The network in context, and each block's mean over its contexts of `size` blocks."""
+) -> tuple[Trained, list[BlockCost]]:
+    """What priced them, and each block's mean over its contexts of `size` blocks."""
     from cyclecast.analysis.contexts import static_contexts
 
     def iterations(function: Function, loop: Loop) -> int | None:
@@ -131,7 +131,7 @@ def over_contexts(
     blocks = block_costs({"cycles": averaged(costs, last, len(addresses))}, paths.codes, addresses)
     for index in np.flatnonzero(capped).tolist():
         blocks[index].notes += _CAPPED
-    return predictor.network, blocks
+    return predictor.trained, blocks
 
 
 def _likely_successors(program: Program) -> Integers:

@@ -13,6 +13,7 @@ from cyclecast.memory import collector_paused
 from cyclecast.prediction.api import Folder
 from cyclecast.prediction.clock import Clock
 from cyclecast.prediction.context import context_predictor
+from cyclecast.prediction.core_context import PipelinePredictor
 from cyclecast.prediction.result import SCHEMA
 from cyclecast.profiling.costs import price_run
 from cyclecast.profiling.result import Profile
@@ -50,8 +51,12 @@ def profile(
     isa, clock = program.image.isa, Clock(ghz, watts)
     chosen = find_model(cpu, model, isa) if cpu or model else default_model(isa, program.image.cpu)
     energy_source, pacer = clock.energy_source(chosen.card, "unrolled"), with_context(chosen)
-    network = context_predictor(pacer).network
-    setup = Setup(Machine.parse(network.config.get("machine")), sysroot=Path(sysroot) if sysroot else None)
+    predictor = context_predictor(pacer)
+    if isinstance(predictor, PipelinePredictor):
+        machine, lender = predictor.machine, predictor.memory_model
+    else:
+        machine, lender = Machine.parse(predictor.network.config.get("machine")), pacer
+    setup = Setup(machine, sysroot=Path(sysroot) if sysroot else None)
     run = trace_run(program, arguments, setup)
     with collector_paused():
         costs = price_run(run, setup.warm_up, chosen, pacer)
@@ -64,8 +69,8 @@ def profile(
         cpu=chosen.card.cpu,
         host=host_cpu().name,
         definition=IN_CONTEXT,
-        label_source=(network if pacer is chosen else chosen.card.networks[0]).label_source,
-        borrowed_from=None if pacer is chosen else pacer.card.cpu,
+        label_source=(predictor.trained if pacer is chosen else chosen.card.networks[0]).label_source,
+        borrowed_from=None if lender == chosen else lender.card.cpu,
         energy_source=energy_source,
         cycles=None if whole.get("unpriced") else whole["total_cycles"],
         unpriced_instructions=sum(block.executed for block in lists.blocks if block.unpriced),

@@ -5,12 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cyclecast.analysis.joined import sum_runs, taken_steps
+from cyclecast.analysis.joined import Joined, sum_runs, taken_steps
 from cyclecast.analysis.paths import FORWARDED, KIND, SPLIT, BlockPaths
 from cyclecast.core.folder import Model
 from cyclecast.isa.blocks import Blocks, Integers, decode_blocks, offsets
 from cyclecast.labels.kinds import Quantity
 from cyclecast.prediction.context import PathPredictor, context_predictor, flagged
+from cyclecast.prediction.core_context import PipelinePredictor
 from cyclecast.prediction.costs import Costs, Floats
 from cyclecast.prediction.pricing import Pricer
 from cyclecast.prediction.steps import price_both_ways
@@ -31,13 +32,16 @@ class RunCosts(NamedTuple):
 
 
 def price_run(run: Run, warm_up: int, model: Model, pacer: Model) -> RunCosts:
-    """`pacer` has the network in context. Where it is another CPU's, the blocks are scaled to `model`."""
+    """`pacer` prices paths. Where it is another CPU's, the blocks are scaled to `model`."""
     paths, predictor = run.paths, context_predictor(pacer)
     blocks = decode_blocks(paths.codes, model.card.isa, with_branch=True)
     is_fair = run.is_regular[paths.owner] & run.warm(warm_up)
     weights = run.weights[paths.owner] * np.where(is_fair, 1, _LEAST_WEIGHT)
     weights[paths.last_steps] *= _LEAST_WEIGHT  # where its branch went is not known
-    if isinstance(predictor, PathPredictor):
+    every = np.arange(len(blocks))
+    if isinstance(predictor, PipelinePredictor):
+        cycles, ideal, spreads = _through_pipeline(predictor, run, blocks, weights, warm_up)
+    elif isinstance(predictor, PathPredictor):
         is_inherent = (paths.events[:, KIND] == SPLIT) | (paths.events[:, KIND] >= FORWARDED)
         cycles = ideal = _means(predictor, paths, blocks, weights)
         if not is_inherent.all():
@@ -55,9 +59,11 @@ def price_run(run: Run, warm_up: int, model: Model, pacer: Model) -> RunCosts:
             scale = np.repeat(np.where(other > 0, own / other.clip(1e-9), 1), blocks.lengths)
             cycles, ideal = cycles + ideal * (scale - 1), ideal * scale
 
-    by_block = flagged(
-        predictor, blocks, np.arange(len(blocks)), sum_runs(np.nan_to_num(cycles), blocks.starts)
-    )
+    sums = sum_runs(np.nan_to_num(cycles), blocks.starts)
+    if isinstance(predictor, PipelinePredictor):
+        by_block = predictor.flagged(blocks, every, sums, spreads)
+    else:
+        by_block = flagged(predictor, blocks, every, sums)
     if is_borrowed:
         by_block.low[:] = by_block.high[:] = np.nan
         own_flags = Pricer.of(model, "unrolled").predictors["cycles"](paths.codes)
@@ -75,15 +81,40 @@ def price_run(run: Run, warm_up: int, model: Model, pacer: Model) -> RunCosts:
     )
 
 
-def _means(predictor: PathPredictor, paths: BlockPaths, blocks: Blocks, weights: Floats) -> Floats:
-    sums, first = np.zeros(len(blocks.instruction)), 0
-    for joined, times in predictor.walk(paths, blocks):
+class _Means:
+    """For each instruction, over the steps of its block."""
+
+    def __init__(self, paths: BlockPaths, blocks: Blocks, weights: Floats) -> None:
+        self._shares = weights / np.bincount(paths.block, weights)[paths.block]
+        self._done, self.value = 0, np.zeros(len(blocks.instruction))
+
+    def add(self, joined: Joined, amounts: Floats) -> None:
+        """The next paths, with an amount for each executed instruction."""
         lengths = np.diff(joined.step_starts)
-        sums += np.bincount(
-            joined.rows, times.cycles * np.repeat(weights[first : first + len(lengths)], lengths), len(sums)
-        )
-        first += len(lengths)
-    return sums / np.repeat(np.bincount(paths.block, weights, len(blocks)), blocks.lengths).clip(1e-300)
+        shares = np.repeat(self._shares[self._done : self._done + len(lengths)], lengths)
+        self.value += np.bincount(joined.rows, amounts * shares, len(self.value))
+        self._done += len(lengths)
+
+
+def _through_pipeline(
+    predictor: PipelinePredictor, run: Run, blocks: Blocks, weights: Floats, warm_up: int
+) -> tuple[Floats, Floats, Floats]:
+    """Each instruction's cycles with and without stalls, and each block's spreads."""
+    paths, parts = run.paths, [np.zeros((0, 3))]
+    cycles, ideal = _Means(paths, blocks, weights), _Means(paths, blocks, weights)
+    for walked in predictor.walk(paths, blocks, run.warm(warm_up) | ~run.is_regular[paths.owner]):
+        cycles.add(walked.joined, walked.cycles)
+        ideal.add(walked.joined, walked.ideal)
+        parts.append(walked.spreads)
+    spreads = [_mean(paths.block, column[paths.owner], blocks, weights) for column in np.vstack(parts).T]
+    return cycles.value, ideal.value, np.column_stack(spreads)
+
+
+def _means(predictor: PathPredictor, paths: BlockPaths, blocks: Blocks, weights: Floats) -> Floats:
+    means = _Means(paths, blocks, weights)
+    for joined, times in predictor.walk(paths, blocks):
+        means.add(joined, times.cycles)
+    return means.value
 
 
 def _mean(block: Integers, amounts: np.ndarray, blocks: Blocks, weights: Floats | None = None) -> Floats:

@@ -36,6 +36,15 @@ class Machine(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=Tru
             raise CyclecastError(f"the description of the machine's caches is not valid: {error}") from None
 
 
+def large_core(
+    caches: list[Cache], fetch_cache: Cache, pages: tuple[int, ...] = (96, 4096), follows_strides: bool = True
+) -> Machine:
+    """These caches, with the predictor of a recent large core."""
+    if len(caches) == MOST_LEVELS - 1:  # other cores take a share of the last level, so its rest costs more
+        caches = [*caches[:-1], (max(caches[-1][0] // 4, caches[-2][0]), 8), caches[-1]]
+    return Machine(tuple(caches), fetch_cache, 6, pages, True, (3, 7, 16, 40, 100, 250), 13, follows_strides)
+
+
 def host_machine() -> Machine:
     """The caches as Linux reports them, with the translation buffers and predictor of a recent large core."""
     found: dict[str, list[Cache]] = {"Data": [], "Unified": [], "Instruction": []}
@@ -45,7 +54,4 @@ def host_machine() -> Machine:
         )
         found[kind].append((int(size.removesuffix("K")), min(int(ways) or 16, 16)))
     caches = [*found["Data"], *found["Unified"]][: MOST_LEVELS - 1] or [(32, 8), (1024, 16)]
-    if len(caches) == MOST_LEVELS - 1:  # other cores take a share of the last level, which a model can learn
-        caches.insert(-1, (max(caches[-1][0] // 4, caches[-2][0]), 8))
-    fetch_cache = next(iter(found["Instruction"]), (32, 8))
-    return Machine(tuple(caches), fetch_cache, 6, (96, 4096), True, (3, 7, 16, 40, 100, 250), 13, True)
+    return large_core(caches, next(iter(found["Instruction"]), (32, 8)))

@@ -13,6 +13,7 @@ from cyclecast.labels.labelled import Labelled
 from cyclecast.labels.pairs import own_paths
 from cyclecast.labels.traces import Traces
 from cyclecast.prediction.context import PathPredictor, averaged, context_predictor
+from cyclecast.prediction.core_context import PipelinePredictor
 from cyclecast.prediction.costs import Costs, Floats
 from cyclecast.prediction.pricing import block_predictor
 
@@ -28,13 +29,13 @@ def check_isa(reader: str, isa: str, labels: Labelled | Traces) -> None:
 
 
 def pricer(model: Model, like: Labelled) -> Callable[[Labelled], Costs]:
-    """Prices labels of this kind with the model's network for them."""
+    """Prices labels of this kind with what the model has for them."""
     if like.paths is None:
         predictor = block_predictor(model, like.quantity, like.definition)
         return lambda labelled: predictor(labelled.codes)
     in_context = context_predictor(model)
     # The paper's networks are slow, and do not see the events that make one execution unlike another.
-    most = None if isinstance(in_context, PathPredictor) else _CONTEXTS_READ
+    most = None if isinstance(in_context, PathPredictor | PipelinePredictor) else _CONTEXTS_READ
 
     def price(labelled: Labelled) -> Costs:
         if labelled.peers is None:

@@ -1,0 +1,137 @@
+"""What a trace's events mean to the pipeline: which stores feed which loads, and what each miss adds."""
+
+from functools import cache
+
+import numpy as np
+
+from cyclecast.analysis import executions as execution
+from cyclecast.analysis import paths as event
+from cyclecast.analysis.executions import FLAGS, SOURCE, Executions
+from cyclecast.analysis.joined import Joined
+from cyclecast.core.machine import Floats
+from cyclecast.core.memory import (
+    BRANCH,
+    INDIRECT_BRANCH,
+    PAGE_COSTS,
+    PATTERNS,
+    Memory,
+    geometry,
+    past_cache,
+    past_tlb,
+)
+from cyclecast.core.pipeline import STALL, Stalls
+from cyclecast.core.table import Core
+from cyclecast.isa import backend
+from cyclecast.isa.blocks import offsets
+from cyclecast.isa.instruction import Instruction
+from cyclecast.isa.tabulating import RecordTable
+from cyclecast.tracing.machine import MOST_LEVELS
+
+_LOADS = event.LOAD_MISS, event.STREAM_LOAD, event.STRIDED_LOAD  # as PATTERNS; each kind of store follows
+_INDIRECT, _SPLIT_STORE = 2, 2  # amounts
+_RENAMED = execution.SAME_BASE | execution.SAME_OPERAND
+_INFERRED = (
+    execution.SPLIT_LOAD
+    | execution.SPLIT_STORE
+    | execution.ALIASES
+    | execution.FORWARDED
+    | execution.FAILS_TO_FORWARD
+    | execution.FLOATING
+    | _RENAMED
+)
+_COPIES = 2  # as a form's `repeats`: it copies or fills
+
+
+def miss_costs(memory: Memory) -> Floats:
+    """A row of Stalls for each kind and amount of event."""
+    machine = geometry(memory)
+    costs = np.zeros((len(event.EVENT_NAMES), MOST_LEVELS + 1, len(Stalls._fields)))
+    for amount in range(1, MOST_LEVELS + 1):
+        level = min(amount, len(machine.caches))  # a trace table may come from a machine with more
+        for pattern, load in zip(PATTERNS, _LOADS, strict=True):
+            costs[load, amount, STALL.load] = memory[past_cache(f"{pattern} latency", level)]
+            costs[load, amount, STALL.transfer] = memory[past_cache(f"{pattern} transfer", level)]
+            costs[load + 1, amount, STALL.store] = memory[past_cache(f"{pattern} store", level)]
+        costs[event.FETCH_MISS, amount, STALL.fetch] = memory[past_cache("fetch", level)]
+        branch = INDIRECT_BRANCH if amount == _INDIRECT else BRANCH
+        costs[event.MISPREDICTED, amount, STALL.redirect] = memory[branch]
+        if buffer := min(amount, len(machine.pages)):
+            latency, transfer = (memory[past_tlb(cost, buffer)] for cost in PAGE_COSTS)
+            costs[event.PAGE_MISS, amount, [STALL.load, STALL.transfer, STALL.store]] = (
+                latency,
+                transfer,
+                transfer,
+            )
+    return costs
+
+
+@cache
+def _facts(isa: str) -> RecordTable:
+    def pack(record: Instruction) -> bytes:
+        repeats = backend(isa, "forms").form_of(record).repeats
+        return bytes((record.load.size > 0, min(record.store.size, 255), repeats))
+
+    return RecordTable(pack, np.uint8)
+
+
+class Trace:
+    """The events of some traced paths, each at its execution."""
+
+    def __init__(self, joined: Joined) -> None:
+        self._joined, blocks = joined, joined.blocks
+        facts = _facts(blocks.isa)(blocks.instructions).reshape(-1, 3)
+        self._is_load, self._stored, self._repeats = facts.T.take(blocks.instruction[joined.rows], axis=1)
+        events, places = joined.placed_events()
+        # The emulator runs a string instruction as a loop, whose exit no real predictor sees.
+        is_real = (events[:, event.KIND] != event.MISPREDICTED) | (self._repeats[places - 1] == 0)
+        self._step, _, self._kind, self._amount = events[is_real].T
+        self._places = places[is_real]
+        self.has_misses = bool((self._kind < event.SPLIT).any())
+
+    def replace_inferences(self, executions: Executions) -> None:
+        """What stand-in values implied about memory gives way to what the trace saw."""
+        columns, kind, amount, places = executions.columns, self._kind, self._amount, self._places
+        flags = columns[:, FLAGS] & ~_INFERRED
+        flags[places[(kind == event.SPLIT) & (amount != _SPLIT_STORE)]] |= execution.SPLIT_LOAD
+        flags[places[(kind == event.SPLIT) & (amount == _SPLIT_STORE)]] |= execution.SPLIT_STORE
+
+        firsts = self._joined.path_starts[self._joined.paths.owner[self._step]]
+        fed = np.flatnonzero((kind >= event.FORWARDED) & (amount > 0) & (places - amount >= firsts))
+        fed = fed[self._stored[places[fed] - amount[fed]] > 0]
+        loads, stores = places[fed], offsets(self._stored > 0)
+        sources = stores[loads] - stores[loads - amount[fed]]
+        # A core renames only a pair that the registers give away, and the stand-ins find those too.
+        renamed = columns[loads, FLAGS] & _RENAMED * (columns[loads, SOURCE] == sources)
+        is_whole = kind[fed] == event.FORWARDED
+        flags[loads] |= np.where(is_whole, execution.FORWARDED | renamed, execution.FAILS_TO_FORWARD)
+        columns[:, FLAGS], columns[:, SOURCE], columns[:, execution.AMOUNT] = flags, 0, 0
+        columns[loads, SOURCE] = sources
+
+    def stalls(self, table: Floats) -> Floats:
+        """A row of Stalls for each execution. `table` is from `miss_costs`."""
+        count, kind, places = len(self._stored), self._kind, self._places
+        costs = table[kind, self._amount.clip(1, MOST_LEVELS)]
+        # The figures for a stream or a stride hold its page misses, which the prefetcher meets first.
+        is_foreseen, is_paging = np.zeros(count, bool), kind == event.PAGE_MISS
+        is_foreseen[places[(kind >= event.STREAM_LOAD) & (kind <= event.STRIDED_STORE)]] = True
+        costs[is_paging & is_foreseen[places]] = 0
+        costs[is_paging & (self._is_load[places] > 0), STALL.store] = 0
+        stalls = np.zeros((count, len(Stalls._fields)))
+        np.add.at(stalls, places, costs)
+        stalls[:, STALL.load] = 0
+        for chosen in (is_paging, np.isin(kind, _LOADS)):  # the misses of one gather or split load overlap
+            longest = np.zeros(count)
+            np.maximum.at(longest, places[chosen], costs[chosen, STALL.load])
+            stalls[:, STALL.load] += longest
+        return stalls
+
+    def price_elements(self, core: Core, cycles: Floats, ideal: Floats, stalls: Floats | None) -> None:
+        """A trace has an execution for each element of a string instruction. Only the first pays its row."""
+        rows = self._joined.rows
+        later = np.flatnonzero((self._repeats[1:] > 0) & (rows[1:] == rows[:-1])) + 1
+        copying = self._stored[later] * core.cycles_per_string_byte
+        cycles[later] = ideal[later] = np.where(
+            self._repeats[later] == _COPIES, copying, core.cycles_per_string_step
+        )
+        if stalls is not None:
+            cycles[later] += stalls[later, STALL.transfer] + stalls[later, STALL.store]
