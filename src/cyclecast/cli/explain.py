@@ -19,7 +19,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="N",
         type=whole_number,
         default=DEFAULT_TOP,
-        help=f"explain the costliest N loops or blocks; 0 for all (default: {DEFAULT_TOP})",
+        help=f"explain the costliest N loops, functions or blocks; 0 for all (default: {DEFAULT_TOP})",
+    )
+    parser.add_argument(
+        "--timeline",
+        metavar="N",
+        type=whole_number,
+        help="draw N iterations of each; 0 for none (default: a few, of the first alone)",
     )
     view = parser.add_mutually_exclusive_group()
     view.add_argument("--json", action="store_true", help="give the prediction and its explanation as JSON")
@@ -33,7 +39,7 @@ def run(arguments: argparse.Namespace) -> None:
     source, request = source_from(arguments), request_from(arguments)
     prepare_output(arguments)
     top, roots = 0 if arguments.html else arguments.top or None, arguments.source_root
-    result, code, model = explanation(source, request, top, roots)
+    result, code, model = explanation(source, request, top, roots, arguments.timeline)
     if arguments.csv:
         from cyclecast.report.tabular import explanation_table
 
@@ -47,4 +53,4 @@ def run(arguments: argparse.Namespace) -> None:
 
             file.write(prediction_page(result, code, model, file_of(source, request), roots))
         else:
-            file.write(explanation_text(result, file))
+            file.write(explanation_text(result, file, bool(arguments.timeline)))

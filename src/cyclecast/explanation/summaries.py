@@ -1,12 +1,21 @@
 """A diagnosis in a sentence or two."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
-from cyclecast.explanation.diagnosis import Diagnosis
-from cyclecast.explanation.limits import ATOMIC
-from cyclecast.explanation.result import Account, Bound, Link
+from cyclecast.explanation.accounts import ATOMIC, EACH, Diagnosis
+from cyclecast.explanation.result import Account, Bound, Hazard, Link, Part
 from cyclecast.prediction.result import LoopCost
 from cyclecast.text import counted, listed
+
+
+
+class Issue(NamedTuple):
+    """What the core's width has to get through. A model with no table knows only the width."""
+
+    width: float
+    slots: float | None = None
+    taken_branches: float = 0
 
 
 def cycles(value: float) -> str:
@@ -14,11 +23,13 @@ def cycles(value: float) -> str:
 
 
 def _figure(value: float) -> str:
+    if value < 0.95:
+        return f"{value:.2f}".rstrip("0").removesuffix(".")
     return f"{value:.1f}".removesuffix(".0") if value < 100 else f"{value:,.0f}"
 
 
-def summary(found: Diagnosis, texts: Sequence[str], figure: float, width: float, each: str) -> str:
-    """`each` is "iteration" or "copy"."""
+def summary(found: Diagnosis, texts: Sequence[str], figure: float, issue: Issue, each: str) -> str:
+    """`each` is "iteration", "copy" or "call"."""
     bound, links = found.bottleneck, found.links
     match bound.cause:
         case "chain":
@@ -29,11 +40,22 @@ def summary(found: Diagnosis, texts: Sequence[str], figure: float, width: float,
             said = f"Store-forwarding stall: {unforwarded(texts[store], texts[load])}"
         case "units":
             said = _units(bound, texts)
-        case "width":
+        case "width" if issue.slots is None:
             count = counted(len(bound.instructions), "instruction")
-            said = f"Bound by issue width: {count}, at no more than about {width:.0f} a cycle."
+            said = f"Bound by issue width: {count}, at no more than about {issue.width:.0f} a cycle."
+        case "width":
+            said = f"Bound by issue width: {_figure(issue.slots or 0)} slots, at {_figure(issue.width)} a cycle."
+            if bound.cycles > 1.02 * (issue.slots or 0) / issue.width:
+                said = f"{said[:-1]}, and a taken branch ends its cycle."
+        case "branch" if issue.taken_branches > 1.001:
+            pace = cycles(bound.cycles / issue.taken_branches)
+            said = f"Bound by taken branches: {_figure(issue.taken_branches)} of them, at {pace} each."
         case "branch":
             said = f"Bound by the taken branch, which takes {cycles(bound.cycles)}."
+        case "fetch":
+            said = f"Bound by instruction fetch, which takes {cycles(bound.cycles)}"
+            taken = f"{_figure(issue.taken_branches)} taken branch{'es' * (issue.taken_branches > 1.001)}"
+            said += f": it starts afresh after {taken}, and at each 64-byte line." if issue.taken_branches else "."
         case "window":
             length = cycles(sum(link.cycles for link in links))
             said = f"Bound by the out-of-order window: each {each} holds a chain of {length}, "
@@ -46,15 +68,18 @@ def summary(found: Diagnosis, texts: Sequence[str], figure: float, width: float,
                 )
                 said = f"{said[:-1]}, and `{_name(texts[worst.consumer])}` {waits}."
         case "serial":
-            worst_index = int(found.shares.argmax())
+            worst_index = max(range(len(found.shares)), key=found.shares.__getitem__)
             said = "This core runs one instruction at a time, so their costs add up."
             if found.shares[worst_index] > 1.5 and len(texts) > 1:
                 said += f" The costliest is `{texts[worst_index]}`, at {cycles(found.shares[worst_index])}."
         case _:
-            names = " and ".join(f"{each.name} ({each.cycles:.1f})" for each in found.bounds[:2])
-            said = f"No single limit explains the figure; the closest: {names}."
+            names = " and ".join(f"{other.name} ({cycles(other.cycles)})" for other in found.bounds[:2])
+            said = f"No single limit sets the pace. The closest {'are' if found.bounds[1:] else 'is'} {names}."
     if (rest := figure - bound.cycles) >= max(0.05, 0.05 * figure):
-        said += f" Contention with other work adds {rest:.1f}."
+        said += f" {'Starting and finishing add' if each == 'call' else 'Contention with other work adds'}"
+        said += f" {_figure(rest)}."
+    elif each == "call" and -rest >= max(0.5, 0.05 * figure):
+        said += f" Of those, {_figure(-rest)} pass in the time of an empty call, which the figure leaves out."
     return said
 
 
@@ -81,13 +106,15 @@ def _chain(links: Sequence[Link], texts: Sequence[str], each: str) -> str:
         for link in links
         if link.cycles or link.consumer not in stores
     ]
-    if len(links) == 1:
+    if len(links) == 1 and span:
         what = "store" if stores else "result"
         path = f"`{_name(texts[links[0].consumer])}` waits {cycles(length)} for its own last {what}"
     elif len(steps) <= 6:
         path = f"{' -> '.join(steps)} takes {cycles(length)}"
     else:
         path = f"{len(steps)} dependent instructions take {cycles(length)}"
+    if not span:
+        return f"Latency-bound by its longest chain: {path}."
     over = f" over {span} {each.replace('y', 'ie')}s" if span > 1 else ""
     chase = " Each load gives the next one's address." if all(link.via == "address" for link in links) else ""
     return f"Latency-bound by a chain carried through {carried}: {path}{over}.{chase}"
@@ -98,10 +125,32 @@ def _units(bound: Bound, texts: Sequence[str]) -> str:
     each = bound.cycles / count
     if bound.name == ATOMIC:
         return f"Bound by {ATOMIC}: {cycles(each)} for each `{names[0]}`, even uncontended."
+    unit = bound.name + f" on {bound.ports}" * bool(bound.ports and not bound.name.startswith("port"))
     if count == 1:
-        return f"Throughput-bound by {bound.name}: one `{names[0]}` every {cycles(each)}."
+        return f"Throughput-bound by {unit}: one `{names[0]}` every {cycles(each)}."
     rate = f"{_figure(1 / each)} a cycle" if each < 1.05 else f"{cycles(each)} each"
-    return f"Throughput-bound by {bound.name}: {count} of them ({listed(names, 3)}) at {rate}."
+    return f"Throughput-bound by {unit}: {count} instructions ({listed(names, 3)}) at {rate} take {cycles(bound.cycles)}."
+
+
+def passing(parts: Sequence[Part], found: Diagnosis) -> str:
+    """To follow a summary whose instructions lie partly in these callees and inner loops."""
+    if not parts or found.bottleneck.cause == "mix":
+        return ""
+    names = listed(list(dict.fromkeys("the " * (part.kind == "loop") + part.name for part in parts)), 3)
+    return f" The chain passes through {names}." if found.links else f" That includes the work in {names}."
+
+
+def spent_elsewhere(account: Account, part: Part, bounds: Sequence[Bound]) -> str:
+    share = f"{part.cycles / (account.cost.cycles or 1):.0%} of the time goes to"
+    if part.kind == "call":
+        said = f"{share} the call to {part.name}, which takes {cycles(part.cycles)}."
+    else:
+        runs = counted(round(part.runs), "iteration")
+        said = f"{share} the {part.name}: {runs}, at {cycles(part.cycles / part.runs)} each."
+    if bounds:
+        said += f" Over the whole {EACH[account.kind]}, the tightest limit is {bounds[0].name}"
+        said += f", at {cycles(bounds[0].cycles)}."
+    return said
 
 
 def summed(cost: LoopCost, elsewhere: float | None) -> str:
@@ -111,15 +160,104 @@ def summed(cost: LoopCost, elsewhere: float | None) -> str:
     return f"{said}, and those {cycles(elsewhere)}." if elsewhere else f"{said}."
 
 
+def no_figure(cost: LoopCost) -> str:
+    advice = " Give the inner loop's iterations with --loop-bound." * (cost.unpriced or "").endswith("no bound")
+    return f"There is no figure to explain.{advice}"
+
+
 def headroom(account: Account) -> str:
     """What removing the bottleneck could gain. Empty where there is no next limit."""
     if account.headroom is None or account.bottleneck is None:
         return ""
     following, *others = account.bounds
     figure = account.cost.cycles or 0.0
-    then = ", ".join(f"{bound.name} {bound.cycles:.1f}" for bound in others[:2])
+    then = ", ".join(f"{bound.name} {_figure(bound.cycles)}" for bound in others[:2])
     limit = f"{following.name}, at {cycles(following.cycles)}{f' (then {then})' * bool(then)}"
     if account.headroom < max(0.06 * figure, 0.05):
         return f"No headroom: the next limit is {limit}."
-    gain = figure / (figure - account.headroom)
+    if account.bottleneck.cause in ("units", "width") and account.bottleneck.cycles > 0.9 * figure:
+        fewer = "instructions" if account.bottleneck.cause == "width" else "of these"
+        return f"No headroom in reordering them. With fewer {fewer}, the next limit is {limit}."
+    gain = figure / max(figure - account.headroom, 0.01)
     return f"Headroom {cycles(account.headroom)}, up to {gain:.1f}x as fast: the next limit is {limit}."
+
+
+def _some(texts: Sequence[str]) -> str:
+    return f"`{texts[0]}`" + f" (and {len(texts) - 1} more)" * (len(texts) > 1)
+
+
+def aliasing(loads: Sequence[str], store: str) -> str:
+    return (
+        f"4K aliasing: {_some(loads)} is held up by an earlier `{store}`, whose address differs by a "
+        "multiple of 4,096 bytes."
+    )
+
+
+def splits(texts: Sequence[str], rate: float) -> str:
+    often = "every time" if rate > 0.95 else f"{rate:.0%} of the time"
+    return f"Split lines: {_some(texts)} straddles two cache lines {often}."
+
+
+def failed_forwarding(loads: Sequence[str], store: str) -> str:
+    return f"Failed store forwarding: {_some(loads)} reads bytes that `{store}` wrote only in part."
+
+
+def false_dependency(texts: Sequence[str], register: str, is_partial: bool) -> str:
+    why = "because it writes only part of that register" if is_partial else "which it does not need"
+    old = "the old flags" if register == "flags" else f"the old value of {register}"
+    return f"False dependency: {_some(texts)} waits for {old}, {why}."
+
+
+def misalignment(size: int) -> str:
+    return f"Loop alignment: its {size} bytes lie across two 64-byte lines of code."
+
+
+def mispredicted_exits(count: float) -> str:
+    return f"Mispredicted exit: the branch predictor loses count of a long inner loop ({_figure(count)} in all)."
+
+
+_REMEDIES = {
+    "aliasing": "Moving one of the arrays by a few cache lines",
+    "split": "Aligning the data",
+    "forwarding": "Loading with the size that was stored",
+    "false-dependency": "Breaking it",
+    "alignment": "Aligning the loop",
+    "exit": "A predicted exit",
+}
+
+
+def hazard_sentence(hazard: Hazard, figure: float) -> str:
+    if not hazard.gain:
+        return f"{hazard.summary} That costs nothing here."
+    gain = f"{cycles(hazard.gain)} ({hazard.gain / figure:.0%})"
+    return f"{hazard.summary} {_REMEDIES[hazard.kind]} would gain {gain}."
+
+
+def unplaced(worst: float) -> str:
+    return (
+        "The code does not fix where its arrays lie, so a good placement is assumed. With split lines and "
+        f"4K aliasing it could take {cycles(worst)}."
+    )
+
+
+def correction(account: Account) -> str:
+    """Empty for a model with no table."""
+    if (found := account.correction) is None:
+        return ""
+    change = found.cycles / found.pipeline
+    amount = f"{abs(found.cycles):.2f}" if abs(found.cycles) < 100 else f"{abs(found.cycles):,.0f}"
+    moved = f"{'adds' if found.cycles >= 0 else 'takes off'} {amount} ({change:+.0%})"
+    moved = "changes nothing" if amount == "0.00" else moved.replace("-0%", "+0%").replace(" (+0%)", "")
+    pipeline = f"{found.pipeline:.2f}" if found.pipeline < 100 else f"{found.pipeline:,.0f}"
+    said = f"The table and the pipeline give {pipeline} cycles"
+    if found.limit is None:
+        return f"{said}. The network that prices single blocks {moved}; that correction has no limit."
+    return f"{said}. The learned correction {moved}; its limit is a factor of {found.limit:g}."
+
+
+def remarks(account: Account) -> list[str]:
+    """What follows the summary, the most useful first."""
+    figure = account.cost.cycles or 1
+    costly = [hazard_sentence(hazard, figure) for hazard in account.hazards if hazard.gain]
+    harmless = [hazard_sentence(hazard, figure) for hazard in account.hazards if not hazard.gain]
+    return list(filter(None, [*costly, headroom(account), *harmless, *account.notes, correction(account)]))

@@ -1,9 +1,11 @@
 """Colour, for a terminal that wants it."""
 
 import os
+from collections.abc import Callable
 from typing import Literal, TextIO
 
 Style = Literal["bold", "dim", "red", "green", "yellow", "cyan"]
+Painter = Callable[[str, Style], str]
 _CODES: dict[Style, int] = {"bold": 1, "dim": 2, "red": 31, "green": 32, "yellow": 33, "cyan": 36}
 
 

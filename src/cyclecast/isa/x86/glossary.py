@@ -53,6 +53,11 @@ def kinds_of_work(instruction: Instruction) -> tuple[str, ...]:
     return *kinds[:1], "vector or FP operations" if is_vector else "integer operations"
 
 
+def writes_in_part(instruction: Instruction) -> bool:
+    """Whether it keeps the rest of a general register, which is seldom what the code wants it for."""
+    return bool(re.match(r"(?!cmov)\w+ r(8|16)", instruction.form))
+
+
 def plain_load(instruction: Instruction) -> bytes | None:
     """A load like the one that this instruction makes in passing."""
     if _only_moves(instruction):

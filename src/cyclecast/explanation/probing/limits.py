@@ -8,13 +8,13 @@ from collections.abc import Mapping
 from functools import cache
 from types import ModuleType
 
-from cyclecast.explanation.bodies import Body
-from cyclecast.explanation.core import Core
-from cyclecast.explanation.probing import Reading, Sketch
+from cyclecast.explanation.accounts import ATOMIC
+from cyclecast.explanation.probing.bodies import Body
+from cyclecast.explanation.probing.core import Core
+from cyclecast.explanation.probing.prober import Reading, Sketch
 from cyclecast.explanation.result import Bound
 from cyclecast.isa.instruction import Instruction
 
-ATOMIC = "atomic operations"
 _LOADS, _STORES, ACCESSES = "loads", "stores", "loads and stores"
 _STANDS_OUT = 0.9  # of the busiest resource's load, on at most half of the instructions
 

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from cyclecast.explanation.core import Core
-from cyclecast.explanation.probing import Reading, Sketch
+from cyclecast.explanation.probing.core import Core
+from cyclecast.explanation.probing.prober import Reading, Sketch
 from cyclecast.isa.blocks import decode_blocks
 from cyclecast.isa.instruction import Instruction
 from cyclecast.isa.operands import Operands, tabulate_operands

@@ -1,6 +1,5 @@
 """Dependency chains: their links in order, what carries each, and latencies that add up."""
 
-import re
 from collections.abc import Mapping
 
 import numpy as np
@@ -14,15 +13,15 @@ from cyclecast.analysis.dependencies import (
     PRODUCER,
     RETIREMENT_KIND,
 )
-from cyclecast.explanation.bodies import Body
-from cyclecast.explanation.core import Core
-from cyclecast.explanation.probing import Reading, Sketch
-from cyclecast.explanation.result import Link, Via
-from cyclecast.isa.instruction import Read, Write
+from cyclecast.explanation.links import Dependency, named_link
+from cyclecast.explanation.probing.bodies import Body
+from cyclecast.explanation.probing.core import Core
+from cyclecast.explanation.probing.prober import Reading, Sketch
+from cyclecast.explanation.result import Link
+from cyclecast.isa.instruction import NO_REGISTER, Read, Write
 
 UNFORWARDED = FIRST_MEMORY_KIND + PARTIAL
 _AGREEMENT = 0.1  # between a chain's length and the sum of latencies that were probed one by one
-_NO_TIME = 0.25  # cycles
 
 
 def slowest_cycle(sketch: Sketch, reading: Reading) -> list[int]:
@@ -86,29 +85,12 @@ def latencies(body: Body, edges: list[int], length: float, probed: Mapping[int, 
 
 def link(core: Core, body: Body, edge: int, cycles: float, is_latency: bool = True) -> Link:
     producer, consumer, iterations, kind, _ = body.sketch.edges[edge].tolist()
-    role, record = kind // Write.COUNT, body.records[consumer]
-    via: Via
-    note = None
-    if kind >= FIRST_MEMORY_KIND:
-        via = carrier = "memory"
-        note = "store and reload" if not core.glossary.plain_load(record) else "store, reload and use"
-        note = "not forwarded" if kind in (UNFORWARDED, RETIREMENT_KIND) else note
-    elif role in (Read.FLAGS, Read.CARRY):
-        via = carrier = "flags"
-    else:
-        written = {register for register, _ in body.writes(producer)}
-        number = next(r for r, why in body.reads(consumer) if why == role and r in written)
-        names = core.glossary.register_names(number) or ["flags"]
-        words = re.findall(r"\w+", f"{body.texts[consumer]} {body.texts[producer]}")
-        carrier = next((word for word in words if word in names), names[-1])
-        via = "flags" if carrier == "flags" else "register"
-        if role in (Read.BASE, Read.INDEX) and (record.load.size or record.store.size):
-            via, note = "address", "address"
-        elif role == Read.DOUBTFUL:
-            note = "false dependency"
-        elif role == Read.MERGED:
-            note = "keeps the old value"
-        elif is_latency and cycles < _NO_TIME and record.copies and not record.store.size:
-            note = "move eliminated"
-    ends = {"producer": producer, "consumer": consumer, "iterations": iterations}
-    return Link(**ends, via=via, carrier=carrier, cycles=round(cycles, 4), note=note)
+    role, record = Read.BASE, body.records[consumer]
+    register = NO_REGISTER
+    if kind < FIRST_MEMORY_KIND:
+        role = kind // Write.COUNT
+        written = {number for number, _ in body.writes(producer)}
+        register = next((r for r, why in body.reads(consumer) if why == role and r in written), register)
+    is_stall = kind in (UNFORWARDED, RETIREMENT_KIND)
+    dependency = Dependency(producer, consumer, iterations, cycles, register, role, is_stall)
+    return named_link(core.glossary, dependency, record, body.texts, is_latency)

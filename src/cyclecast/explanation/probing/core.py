@@ -4,13 +4,13 @@ from functools import cache, cached_property
 from types import ModuleType
 
 from cyclecast.core.folder import Model
-from cyclecast.explanation.probing import Prober, Sketch
+from cyclecast.explanation.probing.prober import Prober, Sketch
 from cyclecast.isa import backend
 from cyclecast.isa.blocks import decode_blocks
 from cyclecast.labels.kinds import Definition
 
 
-def why_unexplainable(model: Model) -> str | None:
+def why_unprobeable(model: Model) -> str | None:
     card = model.card
     networks = [card.network("cycles", "unrolled"), card.network("cycles", "loop")]
     if networks[0] is None:

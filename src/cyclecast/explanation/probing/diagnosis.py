@@ -1,15 +1,16 @@
 """Which limit sets a body's pace, and how its cycles fall to its instructions."""
 
 from collections.abc import Hashable, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from cyclecast.analysis.dependencies import CONSUMER, KIND, PRODUCER, RETIREMENT_KIND
-from cyclecast.explanation import chains, limits
-from cyclecast.explanation.bodies import Body
-from cyclecast.explanation.core import Core
-from cyclecast.explanation.probing import Floats, Prober, Reading, Sketch
+from cyclecast.explanation.accounts import ATOMIC, Diagnosis
+from cyclecast.explanation.probing import chains, limits
+from cyclecast.explanation.probing.bodies import Body
+from cyclecast.explanation.probing.core import Core
+from cyclecast.explanation.probing.prober import Floats, Prober, Reading, Sketch
 from cyclecast.explanation.result import Bound, Cause, Link
 
 _EXPLAINS = 0.8  # of the figure: a limit below this is not the bottleneck
@@ -21,14 +22,6 @@ _MOST_STALLS = 16  # probed in one body, as each probe is a copy of it
 _LEAST_STALL = 0.3  # cycles
 
 Questions = dict[Hashable, tuple[Prober, Sketch]]
-
-
-class Diagnosis(NamedTuple):
-    bottleneck: Bound
-    bounds: list[Bound]
-    links: list[Link]
-    shares: Floats  # for each of the body's texts
-    unforwarded: list[tuple[int, int]]  # (store, load)
 
 
 def diagnose(core: Core, bodies: Sequence[Body], figures: Sequence[float]) -> list[Diagnosis]:
@@ -113,7 +106,7 @@ class _Study:
         if (
             self._cycle
             and bottleneck.cause not in ("chain", "forwarding")
-            and bottleneck.name != limits.ATOMIC
+            and bottleneck.name != ATOMIC
         ):
             bounds.append(self._chain_bound(body.sketch, body.reading, "a dependency chain"))
         rows = body.sketch.edges[body.sketch.edges[:, KIND] == chains.UNFORWARDED, :2].tolist()
@@ -158,7 +151,7 @@ class _Study:
         cycles = chains.latencies(body, edges, span * bound.cycles, probed)
         if (following := self.answers["next chain"]).chain:
             bounds.append(self._chain_bound(self._without_cycle, following, "another chain"))
-        atomic = next((each for each in bounds if each.name == limits.ATOMIC), None)
+        atomic = next((each for each in bounds if each.name == ATOMIC), None)
         if atomic and bound.instructions[int(np.argmax(cycles))] in atomic.instructions:
             atomic.cycles = self._figure  # it would cost as much on addresses that differ
             return atomic, [], self._spread(atomic.instructions, atomic.cycles)

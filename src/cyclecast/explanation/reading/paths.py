@@ -1,0 +1,118 @@
+"""The paths that `predict` priced, made again for the loops, calls and blocks that are to be explained."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import accumulate, chain
+from typing import NamedTuple
+
+import numpy as np
+
+from cyclecast.analysis.executions import Executions, execute
+from cyclecast.analysis.program import Block, Function, Loop, Program, callees_first
+from cyclecast.analysis.unfolding import Path, Unfolder, repeated
+from cyclecast.core.card import PathKind
+from cyclecast.explanation.result import Account
+from cyclecast.isa.blocks import decode_blocks, stretches
+from cyclecast.isa.operands import tabulate_operands
+from cyclecast.prediction.core_paths import is_placed
+from cyclecast.prediction.core_predictor import CoreModel
+from cyclecast.prediction.totals import LoopBounds
+
+_INSTRUCTIONS_AT_ONCE = 50_000  # each has a row of times
+_BLOCK_INSTRUCTIONS_AT_ONCE = 4000  # each runs many times
+
+
+@dataclass(slots=True)
+class Target:
+    """A path, and the account that is to be filled in from it."""
+
+    account: Account
+    function: Function | None = None  # None for a block
+    loop: Loop | None = None
+    first: int = 0  # of its function's blocks, or its own, among the batch's
+
+
+class Batch(NamedTuple):
+    kind: PathKind
+    targets: list[Target]
+    executions: Executions
+    blocks: Sequence[Block]  # a block past these stands in for a callee that the path leaves out
+    left_out: Mapping[int, float]  # the cycles of each callee that was too long to run in line, by address
+    is_placed: bool = False
+
+
+def block_batches(isa: str, targets: list[Target], blocks: list[Block]) -> Iterator[Batch]:
+    """Each block unrolled. Each must have a body."""
+    sizes = np.cumsum([block.instructions for block in blocks], dtype=np.int64)
+    for part in stretches(sizes // _BLOCK_INSTRUCTIONS_AT_ONCE):
+        decoded = decode_blocks([block.code for block in blocks[part]], isa, with_branch=True)
+        for index, target in enumerate(targets[part]):
+            target.first = index
+        executions = execute(repeated(decoded, np.arange(len(decoded)), as_loops=False))
+        yield Batch("unrolled", targets[part], executions, blocks[part], {})
+
+
+def path_batches(
+    core: CoreModel, program: Program, targets: Sequence[Target], bounds: LoopBounds
+) -> Iterator[Batch]:
+    """A target that has no path is passed over."""
+    placed, program = is_placed(program), replace(program, functions=_reached(program, targets))
+    unfolder = Unfolder(program, bounds.iterations, placed)
+    operands = tabulate_operands(unfolder.blocks)
+    blocks = [block for function in program.functions for block in function.blocks]
+    firsts = list(accumulate((len(function.blocks) for function in program.functions), initial=0))
+    wanted: dict[int, list[Target]] = {}
+    for target in targets:
+        wanted.setdefault(id(target.function), []).append(target)
+    calls: dict[int, Path] = {}
+    left_out: dict[int, float] = {}
+
+    def price_left_out(path: Path) -> None:
+        pending = list(path.left_out)
+        while pending:
+            if unpriced := [each for each in calls[pending[-1]].left_out if each not in left_out]:
+                pending += unpriced
+            elif (address := pending.pop()) not in left_out:
+                whole = execute(unfolder.gathered([calls[address]]), operands)
+                below = sum(count * left_out[each] for each, count in calls[address].left_out.items())
+                left_out[address] = core.figures(whole, "call").cycles.item() + below
+
+    def batch(kind: PathKind, found: list[tuple[Target, Path]]) -> Batch:
+        executions = execute(unfolder.gathered([path for _, path in found]), operands)
+        return Batch(kind, [target for target, _ in found], executions, blocks, left_out, placed)
+
+    pending: dict[PathKind, list[tuple[Target, Path]]] = {"loop": [], "call": []}
+    sizes = dict.fromkeys(pending, 0)
+    for index in chain.from_iterable(callees_first(program)):
+        unfolder.enter(function := program.functions[index])
+        own = wanted.get(id(function), [])
+        paths = [target.loop and unfolder.iteration(target.loop) for target in own]
+        if call := unfolder.call():
+            calls[function.address] = call
+        for target, path in zip(own, paths, strict=True):
+            kind: PathKind = "loop" if target.loop else "call"
+            if (path := path if target.loop else call) is None:
+                continue
+            target.first = firsts[index]
+            price_left_out(path)
+            pending[kind].append((target, path))
+            sizes[kind] += path.instructions
+            if sizes[kind] > _INSTRUCTIONS_AT_ONCE:
+                yield batch(kind, pending[kind])
+                pending[kind], sizes[kind] = [], 0
+    yield from (batch(kind, found) for kind, found in pending.items() if found)
+
+
+def _reached(program: Program, targets: Iterable[Target]) -> list[Function]:
+    """The functions that these paths run through, in the program's order."""
+    by_address = {function.address: function for function in program.functions}
+    pending = [(t.function, t.loop) for t in targets if t.function]
+    needed, called = {id(function) for function, _ in pending}, set[int]()
+    for function, loop in pending:
+        nodes = loop.blocks if loop else chain(function.path, *(each.path for each in function.loops))
+        for address in (function.blocks[node].callee_address for node in nodes):
+            if address in by_address and address not in called:
+                called.add(address)
+                needed.add(id(by_address[address]))
+                pending.append((by_address[address], None))
+    return [function for function in program.functions if id(function) in needed]

@@ -1,0 +1,112 @@
+"""What a table says of an instruction: its row, with the ports of its load and its store."""
+
+from collections import Counter
+from functools import cache, lru_cache
+from typing import NamedTuple
+
+from cyclecast.core.machine import Machine
+from cyclecast.core.pipeline import MOST_OPERATIONS
+from cyclecast.core.table import INPUTS, Ports, Row, port_set_text, ports_text
+from cyclecast.explanation.result import GUESSED, Timing
+from cyclecast.isa import backend
+from cyclecast.isa.instruction import Form, Instruction, Read, Write
+
+
+class Setting(NamedTuple):
+    """What a path changes about an instruction."""
+
+    is_fused: bool = False  # it is a branch that goes with the instruction before
+    branch_ports: int = 0  # of the taken or fused branch that its first operation is
+    is_among_512_bits: bool = False
+
+
+class Work(NamedTuple):
+    """An instruction in its setting."""
+
+    record: Instruction
+    form: Form
+    row: Row
+    ports: Ports
+    kinds: tuple[str, ...]  # of work, the narrowest first
+    needless_reads: frozenset[int]  # the roles of inputs that it waits for, though their values may not matter
+    timing: Timing
+
+
+class Timings:
+    def __init__(self, machine: Machine) -> None:
+        self._machine, self.table = machine, machine.table
+        self.glossary, self._forms = backend(machine.isa, "glossary"), backend(machine.isa, "forms")
+        self._known: dict[tuple[int, Setting], Work] = {}  # by the identity of a record, which it holds
+        core = self.table.core
+        self.memory_units = {
+            core.store_data_ports: "stores",
+            core.vector_store_data_ports: "stores",
+            core.store_address_ports: "store addresses",
+            core.vector_load_ports: "vector loads",
+            core.load_ports: "loads",
+        }
+        self.names: dict[int, list[str]] = {ports: [name] for ports, name in self.memory_units.items()}
+        for name, ports in self.table.units.items():
+            self.names.setdefault(ports, []).append(name)
+        self.names.setdefault(core.taken_branch_ports, ["taken branches"])
+        self.unit_name = cache(self._unit_name)
+
+    def _unit_name(self, ports: int) -> str:
+        numbers = port_set_text(ports)[1:]
+        unnamed = f"port{'s' * (len(numbers) > 1)} {', '.join(numbers)}"
+        return ", ".join(self.names.get(ports, [unnamed]))
+
+    def __call__(self, record: Instruction, setting: Setting = Setting()) -> Work:  # noqa: B008
+        key = id(record), setting
+        return self._known.get(key) or self._known.setdefault(key, self._work(record, setting))
+
+    def _work(self, record: Instruction, setting: Setting) -> Work:
+        core, form = self.table.core, self._forms.form_of(record)
+        found = self._machine.find(form.name)
+        row = self._machine.row(found.name)
+        own = [ports for ports, count in row.ports if ports for _ in range(min(count, MOST_OPERATIONS))]
+        if setting.branch_ports and own:
+            own[0] = setting.branch_ports
+        if setting.is_among_512_bits and form.is_vector:
+            own = [ports & ~core.closed_by_512_bits_ports or ports for ports in own]
+        slots = max(row.slots, 1 + core.splits_indexed) if record.load.size and record.store.size else row.slots
+        slots += core.splits_indexed * (form.is_indexed and form.splits_if_indexed)
+        if setting.is_fused:
+            own, slots = [], 0
+        load, store, load_latency = [], [], 0.0
+        if record.load.size:
+            load = [core.vector_load_ports if form.is_vector else core.load_ports]
+            load_latency = core.vector_load_latency if form.is_vector else core.load_latency
+            load_latency += core.wide_load * (record.load.size > 16) + core.indexed_load * form.is_indexed
+        if record.store.size:
+            store = [core.store_address_ports]
+            store.append(core.vector_store_data_ports if form.is_vector else core.store_data_ports)
+        ports = tuple(Counter(filter(None, [*load, *own, *store])).items())
+        latencies = [row.latency_from(input_name(role)) for _, role in record.reads if role < Read.BASE]
+        latencies += [row.latency_from("memory")] * bool(record.load.size)
+        has_result = not record.is_branch and any(role != Write.TRACKED for _, role in record.writes)
+        timing = Timing(
+            form=found.name,
+            origin=GUESSED if found.is_guess else row.source,
+            latency=max(0, *latencies or [row.latency]) if has_result else None,
+            load_latency=load_latency * has_result,
+            throughput=round(max(row._replace(ports=ports).throughput, slots / core.width), 4),
+            slots=slots,
+            ports=ports_text(ports),
+            units=tuple(self.unit_name(each) for each, _ in ports),
+            busy=row.busy,
+        )
+        roles = {role for _, role in record.reads if role < Read.BASE and row.latency_from(input_name(role)) >= 0}
+        needless = roles & {Read.DOUBTFUL, *[Read.MERGED] * self.glossary.writes_in_part(record)}
+        needless |= {Read.DOUBTFUL} if row.latency_from("destination") >= 0 else set()
+        return Work(record, form, row, ports, self.glossary.kinds_of_work(record), frozenset(needless), timing)
+
+
+def input_name(role: int) -> str:
+    """The column of a row that gives the latency from a register that is read for this reason."""
+    return INPUTS[role - (role >= Read.CARRY)]
+
+
+@lru_cache(maxsize=32)
+def timings(machine: Machine) -> Timings:
+    return Timings(machine)
