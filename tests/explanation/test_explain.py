@@ -12,7 +12,7 @@ from hostile import MARKUP, hostile_object
 import cyclecast
 from cyclecast.core.lookup import find_model
 from cyclecast.explanation.api import explain
-from cyclecast.explanation.core import Core
+from cyclecast.explanation.probing.core import Core
 from cyclecast.isa import backend
 from cyclecast.isa.blocks import decode_blocks
 from cyclecast.text import printable

@@ -8,10 +8,11 @@ from assembling import assemble, assemble_object
 from hostile import FILE, MARKUP, hostile_object
 
 import cyclecast
-from cyclecast.comparison.api import diff
+from cyclecast.comparison.api import compare
 from cyclecast.core.lookup import find_model
 from cyclecast.inputs.dwarf import source_lines
 from cyclecast.prediction.api import Request, load, predict_program
+from cyclecast.prediction.totals import LoopBounds
 from cyclecast.profiling.result import BlockSpent, FunctionSpent, LineSpent, LoopSpent, Profile
 from cyclecast.report.pages import code, comparison_page, prediction_page, profile_page
 
@@ -178,7 +179,7 @@ def test_samples_come_first_where_there_are_any(visit, library):
     result, program, model = predicted(library, cpu="znver5")
     for cost in (*result.blocks, *result.loops, *result.functions):
         cost.weight = 0.75 if getattr(cost, "name", "") == "each" else 0.0
-    page = visit(prediction_page(result, program, model, None))
+    page = visit(prediction_page(result, program, model, None, (), LoopBounds()))
     assert (column(page, "Function")[0], column(page, "Samples")[0]) == ("each", "75.0%")
 
 
@@ -186,7 +187,7 @@ def test_a_model_that_cannot_explain_still_gets_a_page(visit, library, tmp_path)
     result, program, _ = predicted(library, cpu="skylake")
     folder = shutil.copytree(find_model("skylake", None).folder, tmp_path / "model")
     (folder / "card.json").write_text((folder / "card.json").read_text().replace('"bounds"', '"deeppm"'))
-    page = visit(prediction_page(result, program, find_model(None, folder), library))
+    page = visit(prediction_page(result, program, find_model(None, folder), library, (), LoopBounds()))
     assert "Nothing is explained" in page.inner_text(".warnings") and not page.locator(".chain").count()
 
 
@@ -198,7 +199,7 @@ def test_too_much_code_is_refused(refusal, library, monkeypatch):
 def test_two_builds_side_by_side(visit, tmp_path):
     old = hostile_object(tmp_path, "old<i>.o", "-O3 -mavx2")
     new = hostile_object(tmp_path, "new.o", "-O1 -DEXTRA=quotient")
-    page = visit(comparison_page(diff(old, new, "znver5", fail_above=10)))
+    page = visit(comparison_page(compare(old, new, ["znver5"], Request(), 10)))
     assert page.inner_text("h1") == "old<i>.o → new.o" and page.inner_text(".verdict").startswith("Failed")
     verdicts = dict(zip(column(page, "Function"), column(page, "Verdict"), strict=True))
     assert (verdicts["scale"], verdicts["quotient"]) == ("slower, fails", "added")
@@ -210,13 +211,13 @@ def test_two_builds_side_by_side(visit, tmp_path):
 
 
 def test_one_build_on_several_cpus(visit, library):
-    page = visit(comparison_page(diff(library, cpu=["znver5", "skylake", "haswell"])))
+    page = visit(comparison_page(compare(library, None, ["znver5", "skylake", "haswell"], Request())))
     page.fill("#search", "onerror haswell")
     assert column(page, "Function") == [SHOWN] and texts(page, ".caption") == ["znver5", "haswell"]
 
 
 def test_builds_that_do_not_differ(visit, library):
-    page = visit(comparison_page(diff(library, library, "znver5", fail_above=1)))
+    page = visit(comparison_page(compare(library, library, ["znver5"], Request(), 1)))
     assert page.inner_text(".verdict").startswith("Passed") and "4 functions unchanged" in page.inner_text(
         "header"
     )

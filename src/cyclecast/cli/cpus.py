@@ -5,7 +5,7 @@ import argparse
 import msgspec
 
 from cyclecast.core.folder import open_model
-from cyclecast.core.lookup import default_folder, model_folders
+from cyclecast.core.lookup import default_folder, default_model, model_folders, named_model
 from cyclecast.errors import CyclecastError
 from cyclecast.host import host_cpu
 from cyclecast.isa import X86_64
@@ -14,10 +14,45 @@ from cyclecast.report.models import list_models
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--json", action="store_true", help="print every model's card")
+    add = parser.add_argument
+    add(
+        "cpu", metavar="NAME", nargs="?", help="show one model's card, core and units; or give a model folder"
+    )
+    add(
+        "--form", metavar="TEXT", help="show its rows for a mnemonic, part of a form's name or an instruction"
+    )
+    add("--json", action="store_true", help="give it as JSON; with no NAME, every model's card")
 
 
 def run(arguments: argparse.Namespace) -> int:
+    if arguments.cpu is None and arguments.form is None:
+        return _list_all(arguments.json)
+    from cyclecast.core.machine import Machine
+    from cyclecast.core.stored import read_table
+    from cyclecast.core.table import port_set_text
+    from cyclecast.explanation.reading.forms import find_rows
+    from cyclecast.report.core_table import core_figures, describe_model, describe_rows
+
+    model = default_model(host_cpu().isa) if arguments.cpu is None else named_model(arguments.cpu)
+    shown: dict[str, object] = {"schema": 1, "cpu": model.card.cpu}
+    if arguments.form is not None:
+        rows = find_rows(Machine(read_table(model), model.card.isa), arguments.form)
+        print(_json(shown | {"rows": rows}) if arguments.json else describe_rows(model.card.cpu, rows))
+        return 0
+    shown["card"], table = model.card, read_table(model) if model.card.core else None
+    if table:
+        shown["core"], shown["memory"] = core_figures(table), dict(table.memory)
+        shown["units"] = {name: port_set_text(ports) for name, ports in table.units.items()}
+        shown["bypasses"] = [{"from": a, "to": b, "cycles": n} for (a, b), n in table.bypasses.items()]
+    print(_json(shown) if arguments.json else describe_model(model, table))
+    return 0
+
+
+def _json(value: object) -> str:
+    return msgspec.json.format(msgspec.json.encode(value)).decode()
+
+
+def _list_all(as_json: bool) -> int:
     folders, models = model_folders(), []
     for _, folder in sorted(folders.items()):
         try:
@@ -26,9 +61,9 @@ def run(arguments: argparse.Namespace) -> int:
             note(f"cyclecast: {error}")
     host, usual = host_cpu().name, default_folder(host_cpu().isa or X86_64)
     default = usual.name if usual else None
-    if arguments.json:
+    if as_json:
         listing = {"schema": 1, "host": host, "default": default, "cpus": [model.card for model in models]}
-        print(msgspec.json.format(msgspec.json.encode(listing)).decode())
+        print(_json(listing))
     else:
         print(list_models(models, default, host))
     return 0 if len(models) == len(folders) else 2

@@ -9,8 +9,7 @@ from typing import TextIO
 from cyclecast.cli.options import add_quoting_option, whole_number
 from cyclecast.cli.output import add_output_option, prepare_output, text_output, write_rows
 from cyclecast.cli.source_options import add_model_options, request_from, source_from
-from cyclecast.comparison.api import compare
-from cyclecast.comparison.result import Comparison
+from cyclecast.comparison.api import Compared, compare
 from cyclecast.errors import CyclecastError
 from cyclecast.progress import note
 from cyclecast.report import comparison as views
@@ -58,32 +57,33 @@ def run(arguments: argparse.Namespace) -> int:
     prepare_output(arguments)
     old, *new = (source_from(argparse.Namespace(file=path, hex=None)) for path in paths)
     gate = arguments.fail_above, arguments.strict
-    comparison = compare(old, new[0] if new else None, arguments.cpu or [], request_from(arguments), *gate)
+    compared = compare(old, new[0] if new else None, arguments.cpu or [], request_from(arguments), *gate)
     with suppress(BrokenPipeError):  # a reader that left does not open the gate
-        write_comparison(comparison, arguments)
-    return int(comparison.failed)
+        write_comparison(compared, arguments)
+    return int(compared.comparison.failed)
 
 
-def write_comparison(comparison: Comparison, arguments: argparse.Namespace) -> None:
+def write_comparison(compared: Compared, arguments: argparse.Namespace) -> None:
     """In the view that the arguments choose, to the place that they name."""
+    comparison = compared.comparison
     if arguments.csv:
         write_rows(views.table(comparison), arguments.output)
     else:
         with text_output(arguments.output) as file:
-            _write(comparison, arguments, file)
+            _write(compared, arguments, file)
     if arguments.output or arguments.json or arguments.csv or arguments.html:
         for line in conclusion(comparison):  # so that a build's log says how the gate went
             note(line)
 
 
-def _write(comparison: Comparison, arguments: argparse.Namespace, file: TextIO) -> None:
-    top = arguments.top or sys.maxsize
+def _write(compared: Compared, arguments: argparse.Namespace, file: TextIO) -> None:
+    comparison, top = compared.comparison, arguments.top or sys.maxsize
     if arguments.json:
         write_json(comparison, file)
     elif arguments.html:
         from cyclecast.report.pages import comparison_page
 
-        file.write(comparison_page(comparison, arguments.source_root))
+        file.write(comparison_page(compared, arguments.source_root))
     elif getattr(arguments, "markdown", False):
         file.write(markdown(comparison, top))
     else:

@@ -51,6 +51,6 @@ def run(arguments: argparse.Namespace) -> None:
         elif arguments.html:
             from cyclecast.report.pages import prediction_page
 
-            file.write(prediction_page(result, code, model, file_of(source, request), roots))
+            file.write(prediction_page(result, code, model, file_of(source, request), roots, request.bounds))
         else:
             file.write(explanation_text(result, file, bool(arguments.timeline)))

@@ -97,7 +97,8 @@ def run(arguments: argparse.Namespace) -> None:
         if arguments.html:
             from cyclecast.report.pages import prediction_page
 
-            file.write(prediction_page(result, code, model, file_of(source, request), arguments.source_root))
+            path = file_of(source, request)
+            file.write(prediction_page(result, code, model, path, arguments.source_root, request.bounds))
         else:
             _write(result, code, arguments, file)
 

@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 from cyclecast.analysis.program import Program
 from cyclecast.comparison.bounds import equal_bounds
@@ -23,6 +24,11 @@ from cyclecast.prediction.totals import LoopBounds
 from cyclecast.text import counted, separate_names
 
 _ADDRESS = re.compile(r"\s*(0x|sub_)[0-9a-f]+\s*", re.IGNORECASE)
+
+
+class Compared(NamedTuple):
+    comparison: Comparison
+    sides: list[tuple[Priced, Priced]]  # of each pair, with the code and the model that a page explains
 
 
 def diff(
@@ -45,7 +51,8 @@ def diff(
     also where one could not be compared. The rest is as for `predict`. Bad input raises CyclecastError.
     """
     request = Request(None, model, function, isa, base, LoopBounds(loop_bounds or {}, loop_bound))
-    return compare(old, new, [cpu] if isinstance(cpu, str) else cpu or [], request, fail_above, strict)
+    cpus = [cpu] if isinstance(cpu, str) else cpu or []
+    return compare(old, new, cpus, request, fail_above, strict).comparison
 
 
 def compare(
@@ -55,7 +62,7 @@ def compare(
     request: Request,
     fail_above: float | None = None,
     strict: bool = False,
-) -> Comparison:
+) -> Compared:
     """`cpus` takes the place of the request's own."""
     names = separate_names(cpus)
     if new is None and len(names) < 2:
@@ -83,7 +90,7 @@ def compare(
             sides = [(before, Priced(pairing.new, news, before.model, new_bounds)) for before in befores]
         pairs = [Judge(pairing, *each, fail_above).pair() for each in sides]
     failures = [] if fail_above is None else [why for p in pairs for why in _failures(p, fail_above, strict)]
-    return Comparison(schema=SCHEMA, fail_above=fail_above, failures=failures, pairs=pairs)
+    return Compared(Comparison(schema=SCHEMA, fail_above=fail_above, failures=failures, pairs=pairs), sides)
 
 
 def _load(source: Source, request: Request) -> tuple[Program, Model]:

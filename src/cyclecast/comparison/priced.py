@@ -27,6 +27,7 @@ class Priced:
         headers = {f.blocks[loop.header].address for f in functions for loop in f.loops}
         self.bounds = {header: bounds[header] for header in headers & bounds.keys()}
         program = replace(build.program, functions=functions, selected=None)
+        self.program = program
         self.prediction = predict_program(program, model, Request(bounds=LoopBounds(self.bounds)))
         self.functions = {function.address: function for function in self.prediction.functions}
         self.loops = {loop.header: loop for loop in self.prediction.loops}

@@ -28,6 +28,11 @@ class Diagnosis(NamedTuple):
     unforwarded: list[tuple[int, int]]  # (store, load)
 
 
+class Timelines(NamedTuple):
+    iterations: int | None = None  # in each; None for a few
+    most: int | None = None  # accounts that get one, from the first
+
+
 def cost_of(subject: Subject) -> LoopCost | FunctionCost | BlockCost:
     return subject[1] if isinstance(subject, tuple) else subject
 
@@ -45,7 +50,9 @@ def blank(
 
 def texts_of(isa: str, block: Block) -> list[tuple[int, str]]:
     """Each instruction's address and text."""
-    lines = [(address, text) for address, _, text in backend(isa, "listing").listing(block.code, block.address)]
+    lines = [
+        (address, text) for address, _, text in backend(isa, "listing").listing(block.code, block.address)
+    ]
     if block.callee:
         lines[-1] = lines[-1][0], f"{lines[-1][1]}  <{block.callee}>"
     return lines

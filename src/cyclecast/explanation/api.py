@@ -9,7 +9,7 @@ import msgspec
 from cyclecast.analysis.program import Function, Loop, Program
 from cyclecast.core.folder import Model
 from cyclecast.errors import CyclecastError
-from cyclecast.explanation.accounts import Subject, cost_of
+from cyclecast.explanation.accounts import Subject, Timelines, cost_of
 from cyclecast.explanation.result import Account, Explanation, Share
 from cyclecast.inputs.dwarf import source_lines
 from cyclecast.inputs.quoting import Roots, source_texts
@@ -60,7 +60,7 @@ def explanation(
         raise CyclecastError(reason)
     result = predict_loaded(code, model, request)
     ranked = subjects(result, code, model)
-    accounts = explain_subjects(ranked[:top], result, code, model, request.bounds, timeline)
+    accounts = explain_subjects(ranked[:top], result, code, model, request.bounds, Timelines(timeline))
     if path := file_of(source, request):
         _add_sources(path, [share for account in accounts for share in account.instructions], roots)
     fields = msgspec.structs.asdict(result)
@@ -80,7 +80,7 @@ def does_own_work(loop: LoopCost) -> bool:
 
 
 def subjects(result: Prediction, code: "Program | Table", model: Model) -> list[Subject]:
-    """The loops, those that do their own work first; then whole calls; then the blocks that neither covers."""
+    """The loops, those that do their own work first; then whole calls; then the blocks of the rest."""
 
     def rank(loop: LoopCost) -> tuple[float, bool, bool, float]:
         return -(loop.weight or 0), not does_own_work(loop), loop.cycles is None, -(loop.own_cycles or 0)
@@ -92,7 +92,9 @@ def subjects(result: Prediction, code: "Program | Table", model: Model) -> list[
     if isinstance(code, Program):
         returning = {f.address for f in code.functions if any(block.returns for block in f.blocks)}
         if model.card.core:
-            calls = [f for f in result.functions if f.cycles and f.name != RAW_CODE and f.address in returning]
+            calls = [
+                f for f in result.functions if f.cycles and f.name != RAW_CODE and f.address in returning
+            ]
         covered = {loop.header for loop in result.loops} | {call.blocks[0] for call in calls}
         at = {block.address: block for block in result.blocks}
         straight = [function for function in result.functions if covered.isdisjoint(function.blocks)]
@@ -110,7 +112,7 @@ def explain_subjects(
     code: "Program | Table",
     model: Model,
     bounds: LoopBounds,
-    timeline: int | None = None,
+    timelines: Timelines,
 ) -> list[Account]:
     """One account for each, in order. The model must be one that `why_unexplainable` accepts."""
     if not chosen:
@@ -119,7 +121,7 @@ def explain_subjects(
     if model.card.core:
         from cyclecast.explanation.reading.accounts import read_accounts
 
-        accounts = read_accounts(model, chosen, program, bounds, timeline)
+        accounts = read_accounts(model, chosen, program, bounds, timelines)
     else:
         from cyclecast.explanation.probing.accounts import probed_accounts
 

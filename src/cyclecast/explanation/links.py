@@ -29,7 +29,11 @@ def register_name(glossary: ModuleType, number: int, *texts: str) -> str:
 
 
 def named_link(
-    glossary: ModuleType, found: Dependency, record: Instruction, texts: Sequence[str], is_latency: bool = True
+    glossary: ModuleType,
+    found: Dependency,
+    record: Instruction,
+    texts: Sequence[str],
+    is_latency: bool = True,
 ) -> Link:
     """`record` is the consumer's."""
     via: Via

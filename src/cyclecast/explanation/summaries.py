@@ -9,13 +9,15 @@ from cyclecast.prediction.result import LoopCost
 from cyclecast.text import counted, listed
 
 
-
 class Issue(NamedTuple):
-    """What the core's width has to get through. A model with no table knows only the width."""
+    """What the front end has to get through. A model with no table knows only the width."""
 
     width: float
     slots: float | None = None
-    taken_branches: float = 0
+    fetch_width: float = 0
+    taken_branches: int = 0
+    line_crossings: int = 0
+    overflows_op_cache: bool = False
 
 
 def cycles(value: float) -> str:
@@ -44,18 +46,18 @@ def summary(found: Diagnosis, texts: Sequence[str], figure: float, issue: Issue,
             count = counted(len(bound.instructions), "instruction")
             said = f"Bound by issue width: {count}, at no more than about {issue.width:.0f} a cycle."
         case "width":
-            said = f"Bound by issue width: {_figure(issue.slots or 0)} slots, at {_figure(issue.width)} a cycle."
+            said = (
+                f"Bound by issue width: {_figure(issue.slots or 0)} slots, at {_figure(issue.width)} a cycle."
+            )
             if bound.cycles > 1.02 * (issue.slots or 0) / issue.width:
                 said = f"{said[:-1]}, and a taken branch ends its cycle."
-        case "branch" if issue.taken_branches > 1.001:
-            pace = cycles(bound.cycles / issue.taken_branches)
-            said = f"Bound by taken branches: {_figure(issue.taken_branches)} of them, at {pace} each."
+        case "branch" if len(bound.instructions) > 1:
+            count, pace = str(len(bound.instructions)), cycles(bound.cycles / len(bound.instructions))
+            said = f"Bound by taken branches: {count} of them, at {pace} each."
         case "branch":
             said = f"Bound by the taken branch, which takes {cycles(bound.cycles)}."
         case "fetch":
-            said = f"Bound by instruction fetch, which takes {cycles(bound.cycles)}"
-            taken = f"{_figure(issue.taken_branches)} taken branch{'es' * (issue.taken_branches > 1.001)}"
-            said += f": it starts afresh after {taken}, and at each 64-byte line." if issue.taken_branches else "."
+            said = _fetch(bound, issue)
         case "window":
             length = cycles(sum(link.cycles for link in links))
             said = f"Bound by the out-of-order window: each {each} holds a chain of {length}, "
@@ -74,7 +76,9 @@ def summary(found: Diagnosis, texts: Sequence[str], figure: float, issue: Issue,
                 said += f" The costliest is `{texts[worst_index]}`, at {cycles(found.shares[worst_index])}."
         case _:
             names = " and ".join(f"{other.name} ({cycles(other.cycles)})" for other in found.bounds[:2])
-            said = f"No single limit sets the pace. The closest {'are' if found.bounds[1:] else 'is'} {names}."
+            said = (
+                f"No single limit sets the pace. The closest {'are' if found.bounds[1:] else 'is'} {names}."
+            )
     if (rest := figure - bound.cycles) >= max(0.05, 0.05 * figure):
         said += f" {'Starting and finishing add' if each == 'call' else 'Contention with other work adds'}"
         said += f" {_figure(rest)}."
@@ -125,11 +129,26 @@ def _units(bound: Bound, texts: Sequence[str]) -> str:
     each = bound.cycles / count
     if bound.name == ATOMIC:
         return f"Bound by {ATOMIC}: {cycles(each)} for each `{names[0]}`, even uncontended."
-    unit = bound.name + f" on {bound.ports}" * bool(bound.ports and not bound.name.startswith("port"))
+    unit = bound.name + f" on {bound.ports}" * bool(bound.ports and bound.ports not in bound.name)
     if count == 1:
         return f"Throughput-bound by {unit}: one `{names[0]}` every {cycles(each)}."
     rate = f"{_figure(1 / each)} a cycle" if each < 1.05 else f"{cycles(each)} each"
-    return f"Throughput-bound by {unit}: {count} instructions ({listed(names, 3)}) at {rate} take {cycles(bound.cycles)}."
+    work = f"{count} instructions ({listed(names, 3)})"
+    return f"Throughput-bound by {unit}: {work} at {rate} take {cycles(bound.cycles)}."
+
+
+def _fetch(bound: Bound, issue: Issue) -> str:
+    source = "from the decoders, as the code overflows the op cache" * issue.overflows_op_cache
+    said = (
+        f"Bound by instruction fetch, which takes {cycles(bound.cycles)}: {_figure(issue.slots or 0)} slots "
+    )
+    said += f"at {_figure(issue.fetch_width)} a cycle {source}".rstrip()
+    taken = f"{issue.taken_branches:,} taken branch{'es' * (issue.taken_branches > 1)}" * bool(
+        issue.taken_branches
+    )
+    lines = counted(issue.line_crossings, "new 64-byte line") * bool(issue.line_crossings)
+    delays = " and ".join(filter(None, [taken, lines]))
+    return f"{said}, held up by {delays}." if delays else f"{said}."
 
 
 def passing(parts: Sequence[Part], found: Diagnosis) -> str:
@@ -144,6 +163,7 @@ def spent_elsewhere(account: Account, part: Part, bounds: Sequence[Bound]) -> st
     share = f"{part.cycles / (account.cost.cycles or 1):.0%} of the time goes to"
     if part.kind == "call":
         said = f"{share} the call to {part.name}, which takes {cycles(part.cycles)}."
+        said += f" Explain {part.name} itself to see why."
     else:
         runs = counted(round(part.runs), "iteration")
         said = f"{share} the {part.name}: {runs}, at {cycles(part.cycles / part.runs)} each."
@@ -161,7 +181,9 @@ def summed(cost: LoopCost, elsewhere: float | None) -> str:
 
 
 def no_figure(cost: LoopCost) -> str:
-    advice = " Give the inner loop's iterations with --loop-bound." * (cost.unpriced or "").endswith("no bound")
+    advice = " Give the inner loop's iterations with --loop-bound." * (cost.unpriced or "").endswith(
+        "no bound"
+    )
     return f"There is no figure to explain.{advice}"
 
 
@@ -171,11 +193,12 @@ def headroom(account: Account) -> str:
         return ""
     following, *others = account.bounds
     figure = account.cost.cycles or 0.0
-    then = ", ".join(f"{bound.name} {_figure(bound.cycles)}" for bound in others[:2])
+    then = ", ".join(f"{bound.name} at {_figure(bound.cycles)}" for bound in others[:2])
     limit = f"{following.name}, at {cycles(following.cycles)}{f' (then {then})' * bool(then)}"
-    if account.headroom < max(0.06 * figure, 0.05):
+    modelled = account.correction.pipeline if account.correction else figure
+    if min(account.headroom, modelled - following.cycles) < max(0.06 * figure, 0.05):
         return f"No headroom: the next limit is {limit}."
-    if account.bottleneck.cause in ("units", "width") and account.bottleneck.cycles > 0.9 * figure:
+    if account.bottleneck.cause in ("units", "width") and account.bottleneck.cycles > 0.9 * modelled:
         fewer = "instructions" if account.bottleneck.cause == "width" else "of these"
         return f"No headroom in reordering them. With fewer {fewer}, the next limit is {limit}."
     gain = figure / max(figure - account.headroom, 0.01)
@@ -193,9 +216,10 @@ def aliasing(loads: Sequence[str], store: str) -> str:
     )
 
 
-def splits(texts: Sequence[str], rate: float) -> str:
+def splits(texts: Sequence[str], rate: float, is_assumed: bool) -> str:
+    condition = ", if its array starts on one" * is_assumed
     often = "every time" if rate > 0.95 else f"{rate:.0%} of the time"
-    return f"Split lines: {_some(texts)} straddles two cache lines {often}."
+    return f"Split lines: {_some(texts)} straddles two cache lines {often}{condition}."
 
 
 def failed_forwarding(loads: Sequence[str], store: str) -> str:
@@ -213,7 +237,9 @@ def misalignment(size: int) -> str:
 
 
 def mispredicted_exits(count: float) -> str:
-    return f"Mispredicted exit: the branch predictor loses count of a long inner loop ({_figure(count)} in all)."
+    return (
+        f"Mispredicted exit: the branch predictor loses count of a long inner loop ({_figure(count)} in all)."
+    )
 
 
 _REMEDIES = {

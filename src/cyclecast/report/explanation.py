@@ -15,8 +15,8 @@ from cyclecast.labels.kinds import MEANINGS
 from cyclecast.prediction.sources import RAW_CODE
 from cyclecast.report.colour import Painter, paint
 from cyclecast.report.columns import columns
-from cyclecast.report.timeline import timeline_lines
 from cyclecast.report.terminal import DERIVED, cost_cells, heat, page
+from cyclecast.report.timeline import timeline_lines
 from cyclecast.report.wording import figure, remarks
 from cyclecast.text import counted, printable
 
@@ -32,6 +32,7 @@ _HAZARDS = {
     "alignment": "starts a line of code",
     "exit": "mispredicted exit",
 }
+_IDLE, _FEWEST_UNITS = 0.1, 3  # a unit that is busy for less of the time is left out
 _LONGEST_USUAL_TIMELINE = 40  # rows
 
 
@@ -50,7 +51,8 @@ def explanation_text(result: Explanation, stream: TextIO, all_timelines: bool = 
     closing = [
         *[f"A loop's figure is the {MEANINGS['loop']}."] * ("loop" in kinds),
         *[f"A block's figure is the {MEANINGS['unrolled']}, as if the block repeated."] * ("block" in kinds),
-        *["A function's figure is for one call along its likely path, less an empty call."] * ("function" in kinds),
+        *["A function's figure is for one call along its likely path, less an empty call."]
+        * ("function" in kinds),
         "Causes and shares are read from the model, not measured.",
         *[
             "Shares include the correction. Latency and thruput, the reciprocal throughput, are in cycles; "
@@ -113,7 +115,9 @@ def _listing(account: Account, painted: Painter) -> list[str]:
     digits = max((len(f"{share.address:x}") for share in shares), default=0)
     width = max((len(s.text) for s in shares if len(s.text) <= _WIDEST_TEXT), default=0)
     cells = [timing_cells(share.timing) for share in shares]
-    header, *facts = columns(TIMING_HEADER, cells, ">>><") if any(map(any, cells)) else [""] * (len(cells) + 1)
+    header, *facts = (
+        columns(TIMING_HEADER, cells, ">>><") if any(map(any, cells)) else [""] * (len(cells) + 1)
+    )
     room = max(map(len, (header, *facts))) + 2 * bool(header)
     wide, bars = max(6, *map(len, figures)), _BAR // 2 if header else _BAR
 
@@ -122,7 +126,9 @@ def _listing(account: Account, painted: Painter) -> list[str]:
 
     def parts_after(index: int) -> list[str]:
         return [
-            start(len(shares) + number, part.cycles) + " " * (digits + 2) + painted(printable(part_text(part)), "dim")
+            start(len(shares) + number, part.cycles)
+            + " " * (digits + 2)
+            + painted(printable(part_text(part)), "dim")
             for number, part in enumerate(account.parts)
             if part.after == index
         ]
@@ -133,8 +139,11 @@ def _listing(account: Account, painted: Painter) -> list[str]:
         if share.file and place != (share.file, share.line):
             place = share.file, share.line
             lines.append(" " * (wide + bars + room + 4) + painted(printable(_source(share)), "cyan"))
-        row = f"{start(index, share.cycles, facts[index])}{share.address:{digits}x}  {printable(share.text):{width}}"
-        lines.append(f"{row}  {painted(printable(marks[index]), 'yellow')}" if index in marks else row.rstrip())
+        row = start(index, share.cycles, facts[index])
+        row += f"{share.address:{digits}x}  {printable(share.text):{width}}"
+        lines.append(
+            f"{row}  {painted(printable(marks[index]), 'yellow')}" if index in marks else row.rstrip()
+        )
         lines += parts_after(index)
     if account.elsewhere and not account.parts:
         lines.append(f"  {figures[-1]:>{wide}} in callees and inner loops")
@@ -152,7 +161,9 @@ def shown_shares(shares: Sequence[float]) -> list[str]:
 def part_text(part: Part) -> str:
     if part.kind == "call":
         return f"in {part.name}"
-    return f"in the {part.name}: {counted(round(part.runs), 'iteration')} of {figure(part.cycles / part.runs)}"
+    return (
+        f"in the {part.name}: {counted(round(part.runs), 'iteration')} of {figure(part.cycles / part.runs)}"
+    )
 
 
 def timing_cells(timing: Timing | None) -> list[str]:
@@ -168,16 +179,32 @@ def timing_cells(timing: Timing | None) -> list[str]:
     return [latency, f"{round(timing.throughput, 2):g}", f"{timing.slots:g}", ports.strip()]
 
 
+def amount_text(value: float) -> str:
+    return f"{round(value, 1):,.12g}"
+
+
 def busiest(account: Account) -> list[tuple[Pressure, float]]:
     """The units worth showing, each with the part of the time that it is busy."""
     whole = account.correction.pipeline if account.correction else 0
-    whole = max(whole, *(each.cycles for each in account.pressure), 1e-9)
-    return [(each, each.cycles / whole) for each in account.pressure]
+    whole = max(whole, 1e-9, *(each.cycles for each in account.pressure))
+    busy = [
+        each
+        for rank, each in enumerate(account.pressure)
+        if each.cycles >= _IDLE * whole or rank < _FEWEST_UNITS
+    ]
+    return [(each, each.cycles / whole) for each in busy]
 
 
 def _pressure(account: Account, painted: Painter) -> list[str]:
     rows = [
-        [each.unit, each.ports, f"{round(each.operations, 1):,.10g}", figure(each.cycles), f"{part:.0%}", "#" * round(_BAR * part)]
+        [
+            each.unit,
+            each.ports,
+            amount_text(each.operations),
+            figure(each.cycles),
+            f"{part:.0%}",
+            "#" * round(_BAR * part),
+        ]
         for each, part in busiest(account)
     ]
     header, *lines = columns(["unit", "ports", "operations", "cycles", "busy", ""], rows, "<<>>><")
@@ -195,7 +222,10 @@ def instruction_marks(account: Account) -> dict[int, str]:
         return {}
     marks: dict[int, list[str]] = {}
     if bound.cause in ("units", "branch"):
-        marks = {index: [bound.name.replace("branches", "branch") if bound.cause == "branch" else bound.name] for index in bound.instructions}
+        marks = {
+            index: [bound.name.replace("branches", "branch") if bound.cause == "branch" else bound.name]
+            for index in bound.instructions
+        }
     for link in account.links:
         marks.setdefault(link.consumer, []).append(_step(account, link, bound.cause == "stalls"))
     if account.links and bound.cause != "stalls":
@@ -213,6 +243,8 @@ def _step(account: Account, link: Link, is_stall: bool) -> str:
     origin = (
         "itself" if link.producer == link.consumer else f"{account.instructions[link.producer].address:x}"
     )
-    earlier = ("", ", carried", ", carried twice", f", carried {link.iterations} times")[min(link.iterations, 3)]
+    earlier = ("", ", carried", ", carried twice", f", carried {link.iterations} times")[
+        min(link.iterations, 3)
+    ]
     said = f"{link.carrier} from {origin}{earlier}{f' ({link.note})' * bool(link.note)}"
     return f"stalls {link.cycles:.1f} for {said}" if is_stall else f"chain +{link.cycles:.1f}: {said}"

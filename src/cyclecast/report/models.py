@@ -1,10 +1,10 @@
 """What to tell users about models."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from textwrap import wrap
 
-from cyclecast.core.card import LENGTH_GROUPS, Network
+from cyclecast.core.card import LENGTH_GROUPS, Card, HeldOut, Network
 from cyclecast.core.folder import Model
 from cyclecast.core.lookup import BUNDLED
 from cyclecast.labels.kinds import IN_CONTEXT, Definition, Quantity
@@ -35,11 +35,12 @@ def _hardware_notes(models: Sequence[Model]) -> list[str]:
     """Error against hardware, for the models whose table rows do not give it."""
     notes = []
     for model in models:
-        if any(against(network.label_source) for network in model.card.networks):
+        parts = [part for part in (model.card.core, *model.card.networks) if part]
+        if any(against(part.label_source) for part in parts):
             checks = [
                 f"{check.error:.1%} on {check.rows:,} {check.what}"
-                for network in model.card.networks
-                for check in network.hardware_checks
+                for part in parts
+                for check in part.hardware_checks
             ]
             notes.append(printable(f"  {model.folder.name}: {'; '.join(checks) or 'never checked'}"))
             modelled = {n.training.credit or "" for n in model.card.networks if n.label_source == "modelled"}
@@ -77,35 +78,46 @@ def describe_pretraining(folder: Path, card: PretrainedCard) -> str:
     return "\n".join(map(printable, lines))
 
 
-def list_models(models: Sequence[Model], default: str | None, host: str) -> str:
+def _errors(held_out: HeldOut | None) -> list[str]:
+    errors = {group.lengths: f"{group.error:.1%}" for group in held_out.by_length} if held_out else {}
+    return [errors.get(group, "-") for group in LENGTH_GROUPS]
+
+
+def _parts(card: Card) -> Iterator[list[str]]:
+    """What each part of a model predicts, from which labels, and how well."""
+    if core := card.core:
+        calls = core.judged["call"].held_out
+        yield ["whole calls", core.label_source, f"{calls.error:.1%}" if calls else "-", "", ""]
+        for kind in ("loop", "unrolled"):
+            if kind == "loop" or not card.network("cycles", kind):
+                yield [f"{kind} cycles", core.label_source, "", *_errors(core.judged[kind].held_out)]
+    for network in card.networks:
+        yield [_predicts(network), network.label_source, "", *_errors(network.held_out)]
+
+
+def model_rows(models: Sequence[Model], default: str | None, has_names: bool = True) -> list[str]:
     rows = []
     for model in models:
-        for position, network in enumerate(model.card.networks):
-            errors = (
-                {group.lengths: f"{group.error:.1%}" for group in network.held_out.by_length}
-                if network.held_out
-                else {}
-            )
-            name = model.folder.name + " *" * (model.folder.name == default)
-            place = "bundled" if model.folder.parent == BUNDLED else str(model.folder)
-            rows.append(
-                [
-                    *(["", ""] if position else [name, model.card.isa]),
-                    _predicts(network),
-                    network.label_source,
-                    *(errors.get(group, "-") for group in LENGTH_GROUPS),
-                    "" if position else place,
-                ]
-            )
-    header = ["CPU", "ISA", "predicts", "labels", *(f"error {group}" for group in LENGTH_GROUPS), "where"]
+        name = model.folder.name + " *" * (model.folder.name == default)
+        place = "bundled" if model.folder.parent == BUNDLED else str(model.folder)
+        for position, cells in enumerate(_parts(model.card)):
+            is_named = has_names and not position
+            rows.append([name * is_named, model.card.isa * is_named, *cells, place * is_named])
+    errors = ["error per call", *(f"error {group}" for group in LENGTH_GROUPS)]
+    return columns(["CPU", "ISA", "predicts", "labels", *errors, "where"], rows, "<<<<>>><")
+
+
+def list_models(models: Sequence[Model], default: str | None, host: str) -> str:
     advice = (
         "this host" if default == host else f"this host is {host}, and 'cyclecast calibrate' makes its model"
     )
     notes = [
         "",
         f"* the default; {advice}.",
-        "Errors are means over held-out blocks, by instructions in the block.",
+        "Errors are means over held-out calls, and over held-out blocks by instructions in the block.",
+        *["A model of whole calls has a table, which 'cyclecast cpus NAME' shows."]
+        * any(model.card.core for model in models),
         *[_ERRORS_IN_CONTEXT] * any(model.card.network("cycles", IN_CONTEXT) for model in models),
         *_hardware_notes(models),
     ]
-    return "\n".join(columns(header, rows, "<<<<>><") + notes)
+    return "\n".join(model_rows(models, default) + notes)

@@ -50,7 +50,9 @@ def probed_accounts(
         ]
         accounts += explain_plain_loops(core, [each for each in loops if id(each[1]) in plain])
         by_address = {block.address: block for block in blocks}
-        accounts += explain_other_loops(core, [each for each in loops if id(each[1]) not in plain], by_address)
+        accounts += explain_other_loops(
+            core, [each for each in loops if id(each[1]) not in plain], by_address
+        )
     return accounts
 
 

@@ -103,11 +103,7 @@ class _Study:
             bottleneck, links, shares = self._mixed()
         if bottleneck.cause == "units" and bottleneck.instructions == self._everything:
             bottleneck.cycles = self._figure  # there is no other work to contend with
-        if (
-            self._cycle
-            and bottleneck.cause not in ("chain", "forwarding")
-            and bottleneck.name != ATOMIC
-        ):
+        if self._cycle and bottleneck.cause not in ("chain", "forwarding") and bottleneck.name != ATOMIC:
             bounds.append(self._chain_bound(body.sketch, body.reading, "a dependency chain"))
         rows = body.sketch.edges[body.sketch.edges[:, KIND] == chains.UNFORWARDED, :2].tolist()
         return Diagnosis(bottleneck, _others(bounds, bottleneck), links, shares, list(map(tuple, rows)))

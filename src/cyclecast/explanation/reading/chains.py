@@ -1,4 +1,4 @@
-"""The critical path: the pipeline notes the input that each execution would wait for last, and this follows those."""
+"""The critical path, followed back through the input that each execution would wait for last."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -6,6 +6,8 @@ from typing import NamedTuple
 from cyclecast.core.pipeline import TIME
 from cyclecast.explanation.links import Dependency
 from cyclecast.explanation.reading.runs import Run
+
+_PASSING = 1.1  # times the pace: a chain that is slower than this held in the last iterations alone
 
 
 class Chain(NamedTuple):
@@ -34,7 +36,7 @@ def find_chains(run: Run) -> tuple[list[Chain], Chain]:
             ends.append(execution)
     if run.batch.kind == "call" and len(ends) > 1:
         del ends[0]  # the return, which an empty call has too
-    ends.sort(key=lambda execution: -times[execution, TIME.chain])
+    ends.sort(key=lambda execution: (-times[execution, TIME.chain], execution))
 
     carried, lead, seen = [], None, set[int]()
     for end in ends:
@@ -57,11 +59,14 @@ def find_chains(run: Run) -> tuple[list[Chain], Chain]:
                 return [lead] * bool(lead.steps), lead
         seen.update(map(site_of.__getitem__, walked))
     assert lead is not None
-    return sorted((chain for chain in carried if chain.length), key=lambda chain: -chain.cycles), lead
+    return sorted(
+        (chain for chain in carried if 0 < chain.cycles < _PASSING * run.cycles),
+        key=lambda chain: -chain.cycles,
+    ), lead
 
 
 def _steps(run: Run, backwards: Sequence[int]) -> list[Dependency]:
-    """A site that the chain passes again and again, in an inner loop, is one step that has all their cycles."""
+    """A site that the chain passes many times, in an inner loop, is one step with all those cycles."""
     times, weights, steps = run.times, run.batch.executions.weights, dict[int, Dependency]()
     for execution in reversed(backwards):
         producer, site = int(times[execution, TIME.producer]), run.site_of[execution]

@@ -38,8 +38,17 @@ def diagnose(run: Run, limits: list[Limit]) -> Diagnosis:
             if any(step.is_unforwarded for step in lead.steps):
                 bottleneck = bottleneck._replace(cause="forwarding", name="a store-forwarding stall")
     links = [
-        named_link(run.table.glossary, step, run.works[step.consumer].record, run.texts) for step in chain.steps
+        named_link(run.table.glossary, step, run.works[step.consumer].record, run.texts)
+        for step in chain.steps
     ]
+    for link in links:
+        domains = run.works[link.producer].form.domain, run.works[link.consumer].form.domain
+        if (
+            (delay := run.table.table.bypasses.get(domains))
+            and link.via == "register"
+            and link.cycles > delay
+        ):
+            link.note = link.note or f"{delay:g} to pass between units"
     if links and not chain.iterations and links[0].producer == links[0].consumer:
         links[0].via, links[0].carrier, links[0].note = "register", "", "chain starts"
     unforwarded = [(step.producer, step.consumer) for step in chain.steps if step.is_unforwarded]
@@ -52,7 +61,11 @@ def diagnose(run: Run, limits: list[Limit]) -> Diagnosis:
 
 def _preference(run: Run, limit: Limit) -> tuple[bool, int, int]:
     """Of equal limits, the one that says most. Breaking a chain gains nothing where a unit is as busy."""
-    is_vague = limit.cause == "units" and limit.name.endswith("r operations") and len(limit.load) > 0.75 * len(run.sites)
+    is_vague = (
+        limit.cause == "units"
+        and limit.name.endswith("r operations")
+        and len(limit.load) > 0.75 * len(run.sites)
+    )
     return is_vague and len(run.sites) > 4, _PREFERRED.index(limit.cause), len(limit.load)
 
 
@@ -64,7 +77,7 @@ def _fills_the_window(run: Run, lead: Chain) -> bool:
 
 
 def _shares(run: Run, tightest: Limit, bottleneck: Limit) -> list[float]:
-    """The tightest limit's cycles go to its own sites. The rest go to those that retire later than that implies."""
+    """The tightest limit's cycles go to its own sites, and the rest to those that retire later."""
     shares = [0.0] * len(run.sites)
     explained = min(tightest.cycles, run.cycles)
     scale = explained / (sum(tightest.load.values()) or 1)
@@ -75,6 +88,9 @@ def _shares(run: Run, tightest: Limit, bottleneck: Limit) -> list[float]:
     late = [max(site.cycles - share, 0) for site, share in zip(run.sites, shares, strict=True)]
     if bottleneck.cause in ("window", "forwarding"):
         late = [bottleneck.load.get(site, 0) for site in range(len(shares))]
+    elif tightest.cause == "chain" and run.batch.kind != "call":  # what holds a chain up is waiting for ports
+        waits = [site.waits * (index in tightest.load) for index, site in enumerate(run.sites)]
+        late = waits if sum(waits) > rest / 2 else late
     scale = rest / (sum(late) or 1)
     return [share + each * scale for share, each in zip(shares, late, strict=True)]
 

@@ -35,8 +35,11 @@ class Listing:
                     if cycles := run.batch.left_out.get(caller.callee_address or 0):
                         self._long[index] = cycles * site.runs
                 home, header = blocks[site.home], inner.get(site.home)
-                if header is not None or home.callee_address in run.batch.left_out or not is_stand_in or (
-                    ("call", site.home) in parts
+                if (
+                    header is not None
+                    or home.callee_address in run.batch.left_out
+                    or not is_stand_in
+                    or (("call", site.home) in parts)
                 ):
                     key = ("call", site.home) if header is None else ("loop", header)
                     if (part := parts.get(key)) is None:
@@ -49,9 +52,24 @@ class Listing:
             if whole.instructions > len(self.instructions):
                 self.instructions.append(listed(run.batch.executions.blocks.isa, whole)[-1])
         self.left_out = sum(self._long.values())
+        self._turn = self._turned() if run.target.loop and len(self.instructions) == len(run.sites) else 0
+
+    def _turned(self) -> int:
+        """Turn a loop that is entered in its middle to end in a taken branch. Returns by how much."""
+        sites, count = self._run.sites, len(self.instructions)
+        turn = (
+            next((end for end in range(count, 0, -1) if 2 * sites[end - 1].taken > sites[end - 1].runs), 0)
+            % count
+        )
+        self.instructions = self.instructions[turn:] + self.instructions[:turn]
+        self._place = [(place - turn) % count for place in self._place]
+        return turn
+
+    def own_place(self, site: int) -> int | None:
+        return self._place[site] if self._run.sites[site].is_own else None
 
     def _inner_loops(self) -> dict[int, int]:
-        """By the batch's number for a block: the header's address of the outermost inner loop that it is in."""
+        """By the batch's number for a block: the header of the outermost inner loop that it is in."""
         function, own, first = self._run.target.function, self._run.target.loop, self._run.target.first
         if function is None or all(site.is_own for site in self._run.sites):
             return {}
@@ -68,7 +86,9 @@ class Listing:
         if header is None:
             address, name = home.callee_address or 0, home.callee or ""
             return Part(kind="call", address=address, name=name, after=after, runs=runs, cycles=0.0)
-        return Part(kind="loop", address=header, name=f"loop at {header:#x}", after=after, runs=runs, cycles=0.0)
+        return Part(
+            kind="loop", address=header, name=f"loop at {header:#x}", after=after, runs=runs, cycles=0.0
+        )
 
     def share_out(self, shares: Sequence[float], figure: float) -> None:
         """`shares` are by site. What stands in for an unknown callee goes to its call."""
@@ -95,7 +115,7 @@ class Listing:
         return tuple(dict.fromkeys(map(self._place.__getitem__, sites)))
 
     def bound(self, bound: Bound) -> Bound:
-        if len(self.instructions) == len(self._place):
+        if len(self.instructions) == len(self._place) and not self._turn:
             return bound
         return replace(bound, instructions=self.places(bound.instructions))
 
@@ -114,6 +134,9 @@ class Listing:
                 folded[-1].iterations += link.iterations
                 continue
             note = link.note if is_own else f"through {part.name if part else 'the callee'}"
-            folded.append(replace(link, producer=producer, consumer=consumer, note=note))
+            iterations = link.iterations + (link.consumer >= self._turn) - (link.producer >= self._turn)
+            folded.append(
+                replace(link, producer=producer, consumer=consumer, iterations=iterations, note=note)
+            )
             latest = part
         return folded

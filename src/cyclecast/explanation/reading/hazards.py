@@ -1,4 +1,4 @@
-"""Costs that a small change would remove. Each one's gain comes from running the pipeline again without it."""
+"""Costs that a small change would remove. A gain comes from running the pipeline again without one."""
 
 import copy
 from collections.abc import Callable, Sequence
@@ -17,7 +17,6 @@ from cyclecast.analysis.executions import (
     SOURCE,
     SPLIT_LOAD,
     SPLIT_STORE,
-
     Executions,
 )
 from cyclecast.core.correction import pipeline_cycles
@@ -90,7 +89,9 @@ def _clearing(flags: int, instead: int = 0) -> Callable[[Machine, Executions], M
 def _store_before(run: Run, load: int, flag: int) -> int:
     """The site of the store that a load with this flag meets."""
     columns = run.batch.executions.columns
-    execution = next(e for e in reversed(run.span) if run.site_of[e] == load and columns.item(e, FLAGS) & flag)
+    execution = next(
+        e for e in reversed(run.span) if run.site_of[e] == load and columns.item(e, FLAGS) & flag
+    )
     left, site = columns.item(execution, SOURCE), load
     while left and execution > run.span[0]:
         execution -= 1
@@ -114,11 +115,14 @@ def _splits(run: Run) -> _Found:
         return _Found([], str)
     rates = {i: max(s.split_loads, s.split_stores) / s.runs for i, s in enumerate(run.sites) if s.runs}
     split = sorted((index for index, rate in rates.items() if rate), key=lambda index: -rates[index])
-    return _Found(split, lambda: summaries.splits([run.texts[index] for index in split], rates[split[0]]))
+    texts = [run.texts[index] for index in split]
+    return _Found(split, lambda: summaries.splits(texts, rates[split[0]], run.sites[split[0]].floating > 0))
 
 
 def _failed_forwards(run: Run) -> _Found:
-    loads = [i for i, site in enumerate(run.sites) if site.failed_forwards] if run.totals.failed_forwards else []
+    loads = (
+        [i for i, site in enumerate(run.sites) if site.failed_forwards] if run.totals.failed_forwards else []
+    )
 
     def words() -> str:
         store = run.texts[_store_before(run, loads[0], FAILS_TO_FORWARD)]
@@ -129,12 +133,12 @@ def _failed_forwards(run: Run) -> _Found:
 
 def _false_dependencies(run: Run) -> _Found:
     """Those that are the last input to arrive, in the last executions of the path."""
-    suspects = {index for index, work in enumerate(run.works) if work.needless_reads}
+    has_suspects = any(work.needless_reads for work in run.works)
     waiting: dict[int, int] = {}
-    for execution in reversed(run.span[-2 * len(run.sites) :]) if suspects else ():
-        if (site := run.site_of[execution]) in suspects and run.times[execution, TIME.producer] >= 0:
-            if run.times[execution, TIME.role] in run.works[site].needless_reads:
-                waiting[site] = execution
+    for execution in reversed(run.span[-2 * len(run.sites) :]) if has_suspects else ():
+        site, has_producer = run.site_of[execution], run.times[execution, TIME.producer] >= 0
+        if has_producer and run.times[execution, TIME.role] in run.works[site].needless_reads:
+            waiting[site] = execution
     sites = sorted(waiting)
 
     def words() -> str:
@@ -160,7 +164,9 @@ def _without_false_dependencies(machine: Machine, executions: Executions) -> Mac
 def _misalignment(run: Run) -> _Found:
     """A loop that would fit in one line of code, and lies across two."""
     function, loop = run.target.function, run.target.loop
-    if not (function and loop and run.batch.is_placed and run.totals.fetch_stall and run.totals.line_crossings):
+    if not (
+        function and loop and run.batch.is_placed and run.totals.fetch_stall and run.totals.line_crossings
+    ):
         return _Found([], str)
     blocks = [function.blocks[node] for node in loop.path]
     size = max(block.address + len(block.code) for block in blocks) - min(block.address for block in blocks)
@@ -173,7 +179,9 @@ def _misalignment(run: Run) -> _Found:
 def _mispredicted_exits(run: Run) -> _Found:
     if not run.totals.mispredictions:
         return _Found([], str)
-    exits = [index for index, site in enumerate(run.sites) if site.exits and run.works[index].record.is_branch]
+    exits = [
+        index for index, site in enumerate(run.sites) if site.exits and run.works[index].record.is_branch
+    ]
     return _Found(exits, lambda: summaries.mispredicted_exits(run.totals.mispredictions))
 
 

@@ -6,8 +6,10 @@ from typing import NamedTuple
 
 from cyclecast.core.table import port_set_text
 from cyclecast.explanation.reading.runs import Run
+from cyclecast.explanation.reading.timings import ports_in_words
 from cyclecast.explanation.result import Cause, Pressure
 
+_SELDOM = 0.1  # of its runs: the last branch of a path counts as taken, whichever way it would go
 _STEM = 5  # letters that two words for one kind of work share
 
 
@@ -24,8 +26,9 @@ def throughput_limits(run: Run) -> tuple[list[Limit], list[Pressure]]:
     for ports, load in _port_loads(run):
         operations, text = sum(load.values()), port_set_text(ports)
         cycles = operations / ports.bit_count()
-        limits.append(Limit("units", _name(run, ports, load), cycles, load, text))
-        pressure.append(Pressure(run.table.unit_name(ports), text, round(operations, 4), round(cycles, 4)))
+        unit, work = _names(run, ports, load)
+        limits.append(Limit("units", work, cycles, load, text))
+        pressure.append(Pressure(unit, text, round(operations, 4), round(cycles, 4)))
     for limit, unit, operations in _other_limits(run):
         limits.append(limit)
         pressure.append(Pressure(unit, "", round(operations, 4), round(limit.cycles, 4)))
@@ -42,44 +45,47 @@ def _unions(sets: frozenset[int]) -> list[tuple[int, list[int]]]:
 
 def _port_loads(run: Run) -> Iterator[tuple[int, dict[int, float]]]:
     core, totals = run.table.table.core, run.totals
-    replays = core.aliasing_replays * totals.replays / (totals.aliases or 1)  # for each load that aliases
+    replayed = totals.replays / (totals.aliases or 1)  # of the loads that alias
     demands: dict[int, dict[int, float]] = {}
     for index, (site, work) in enumerate(zip(run.sites, run.works, strict=True)):
         for ports, count in work.ports:
             demands.setdefault(ports, {})[index] = count * site.runs
         if (site.split_loads or site.aliases) and work.ports:  # its load goes again
-            halves = 1 + site.split_loads / site.runs
-            demands[work.ports[0][0]][index] += site.split_loads + site.aliases * halves * replays
+            split = site.split_loads / site.runs
+            replays = split * core.split_aliasing_replays + (1 - split) * core.aliasing_replays
+            demands[work.ports[0][0]][index] += site.split_loads + site.aliases * replayed * replays
     sums = {ports: sum(load.values()) for ports, load in demands.items()}
-    unions = [(u, within, sum(map(sums.__getitem__, within)) / u.bit_count()) for u, within in _unions(frozenset(sums))]
+    unions = [
+        (u, within, sum(map(sums.__getitem__, within)) / u.bit_count())
+        for u, within in _unions(frozenset(sums))
+    ]
     most = max((cycles for union, _, cycles in unions if union in sums), default=0)
     for union, within, cycles in unions:
         if cycles and (union in sums or cycles > most):
             load = dict(demands[within[0]])
             for ports in within[1:]:
-                for index, count in demands[ports].items():
-                    load[index] = load.get(index, 0) + count
+                for index, more in demands[ports].items():
+                    load[index] = load.get(index, 0) + more
             yield union, load
 
 
-def _name(run: Run, ports: int, load: Mapping[int, float]) -> str:
-    """The table's name for a unit, unless other work than that is what fills it."""
+def _names(run: Run, ports: int, load: Mapping[int, float]) -> tuple[str, str]:
+    """What to call the unit, and the work that fills it."""
     if name := run.table.memory_units.get(ports):
-        return name
-    return _fitting_name(
-        tuple(run.table.names.get(ports, ())), frozenset([run.works[index].kinds for index in load]), ports
-    )
+        return name, name
+    kinds = frozenset([run.works[index].kinds for index in load])
+    return _fitting_names(tuple(run.table.names.get(ports, ())), kinds, ports)
 
 
 @lru_cache(maxsize=4096)
-def _fitting_name(names: tuple[str, ...], kinds: frozenset[tuple[str, ...]], ports: int) -> str:
+def _fitting_names(names: tuple[str, ...], kinds: frozenset[tuple[str, ...]], ports: int) -> tuple[str, str]:
+    """A table names a unit for its usual work, which misleads where other work is all that it gets."""
     kinds = frozenset(each or ("branches",) for each in kinds)
     stems = {word[:_STEM] for each in kinds for kind in each for word in kind.split()} - {"opera", "and"}
     fitting = [name for name in names if stems & {word[:_STEM] for word in name.split()}]
     shared = [kind for kind in min(kinds) if all(kind in each for each in kinds)]
     narrow = [kind for kind in shared if not kind.endswith(" operations")]
-    numbers = port_set_text(ports)[1:]
-    return (*narrow, *fitting, f"port{'s' * (len(numbers) > 1)} {', '.join(numbers)}")[0]
+    return (*fitting, *narrow, ports_in_words(ports))[0], (*narrow, *fitting, ports_in_words(ports))[0]
 
 
 def _other_limits(run: Run) -> Iterator[tuple[Limit, str, float]]:
@@ -92,7 +98,11 @@ def _other_limits(run: Run) -> Iterator[tuple[Limit, str, float]]:
             if work.row.busy and work.form.is_vector == is_vector
         }:
             kinds = works[max(load, key=load.__getitem__)].kinds
-            name = kinds[0] if len(kinds) == 1 and not kinds[0].startswith(("int", "vec")) else "slow instructions"
+            name = (
+                kinds[0]
+                if len(kinds) == 1 and not kinds[0].startswith(("int", "vec"))
+                else "slow instructions"
+            )
             runs = sum(sites[index].runs for index in load)
             yield Limit("units", name, sum(load.values()), load), f"{name}, not pipelined", runs
     if load := {index: sites[index].cycles for index, work in enumerate(works) if work.form.repeats}:
@@ -108,6 +118,20 @@ def _other_limits(run: Run) -> Iterator[tuple[Limit, str, float]]:
                 load[index] += site.split_stores * core.split_store
         yield Limit("units", "stores", sum(load.values()), load), "writes to the cache", stores
 
+    if totals.wide and (
+        load := {
+            index: held
+            for index, (site, work) in enumerate(zip(sites, works, strict=True))
+            if work.form.is_512_bits
+            and (
+                held := core.load_of_512_bits * (site.runs + site.split_loads) * bool(work.record.load.size)
+                + core.store_blocks_loads * site.runs * (work.record.store.size > 32)
+            )
+        }
+    ):
+        name = "512-bit loads and stores"
+        yield Limit("units", name, sum(load.values()), load), name, sum(sites[index].runs for index in load)
+
     slots = {index: site.slots for index, site in enumerate(sites)}
     issuing = totals.slots / core.width
     if core.branch_ends_issue and run.batch.kind == "loop":  # the slots after a taken branch go unused
@@ -115,11 +139,20 @@ def _other_limits(run: Run) -> Iterator[tuple[Limit, str, float]]:
         issuing = max(issuing, min(totals.cycles - stalls, issuing + totals.taken_branches))
     if issuing:
         yield Limit("width", "issue width", issuing, slots), "issue slots", totals.slots
-    branching = totals.taken_branches * core.taken_branch * (1 - totals.buffered / totals.instructions)
-    if branching:
-        load = {index: site.taken for index, site in enumerate(sites) if site.taken}
-        name = "the taken branch" if totals.taken_branches < 1.001 else "taken branches"
-        yield Limit("branch", name, branching, load), "fetch after taken branches", totals.taken_branches
+    pace = core.taken_branch + core.changed_branch * totals.changed_branches / (totals.taken_branches or 1)
+    load = {
+        index: site.taken
+        * (pace + core.call_or_return * bool(work.record.load.size or work.record.store.size))
+        for index, (site, work) in enumerate(zip(sites, works, strict=True))
+        if site.taken > _SELDOM * site.runs
+    }
+    if branching := sum(load.values()) * (1 - totals.buffered / totals.instructions):
+        name = "the taken branch" if totals.taken_branches < 1.5 else "taken branches"
+        yield (
+            Limit("branch", name, branching, load),
+            "fetch after taken branches",
+            sum(sites[index].taken for index in load),
+        )
     fetching = issuing + totals.fetch_stall - totals.mispredictions * core.misprediction
     if totals.fetch_stall and fetching > 1.05 * max(issuing, branching):
         load = {i: s.slots / core.fetch_width + s.taken + s.line_crossings for i, s in enumerate(sites)}

@@ -29,6 +29,7 @@ class Target:
     account: Account
     function: Function | None = None  # None for a block
     loop: Loop | None = None
+    timeline: int | None = None  # its iterations, or None for a few
     first: int = 0  # of its function's blocks, or its own, among the batch's
 
 
@@ -86,7 +87,7 @@ def path_batches(
     for index in chain.from_iterable(callees_first(program)):
         unfolder.enter(function := program.functions[index])
         own = wanted.get(id(function), [])
-        paths = [target.loop and unfolder.iteration(target.loop) for target in own]
+        paths = [unfolder.iteration(target.loop) if target.loop else None for target in own]
         if call := unfolder.call():
             calls[function.address] = call
         for target, path in zip(own, paths, strict=True):

@@ -1,4 +1,4 @@
-"""A path's run through the pipeline, summed by site: an instruction, with the place that it was reached from."""
+"""A path's run through the pipeline, summed by site: an instruction, and the place that led to it."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -14,6 +14,7 @@ from cyclecast.analysis.executions import (
     ELSEWHERE,
     FAILS_TO_FORWARD,
     FLAGS,
+    FLOATING,
     NEW_LINE,
     ROW,
     SPLIT_LOAD,
@@ -30,7 +31,7 @@ from cyclecast.isa.blocks import Integers
 from cyclecast.prediction.core_predictor import CoreModel, Figures
 
 STAND_IN = "callee"  # the text of what stands in for one
-_COUNTED = TAKEN, ALIASES, SPLIT_LOAD, SPLIT_STORE, FAILS_TO_FORWARD, NEW_LINE, CROSSES_LINE
+_COUNTED = TAKEN, ALIASES, SPLIT_LOAD, SPLIT_STORE, FAILS_TO_FORWARD, NEW_LINE, CROSSES_LINE, FLOATING
 
 
 class Site(NamedTuple):
@@ -44,6 +45,7 @@ class Site(NamedTuple):
     runs: float
     cycles: float  # by which it moves the path's end on
     slots: float
+    waits: float  # for a port, once its inputs are ready
     exits: float  # of a loop; or, for a string instruction, its steps
     taken: float
     aliases: float
@@ -52,6 +54,7 @@ class Site(NamedTuple):
     failed_forwards: float
     new_lines: float
     line_crossings: float
+    floating: float  # accesses whose addresses the code does not fix
 
 
 @dataclass(slots=True)
@@ -90,7 +93,9 @@ def run_batch(core: CoreModel, batch: Batch, listings: dict[int, list[tuple[int,
     sites, site_of, firsts = _sites(batch, path, times, totals[:, TOTAL.cycles] - plain)
     begins = np.cumsum(site_of == 0) - 1
     iteration_of = begins - begins[executions.starts[:-1]][path]
-    records = [executions.blocks.instructions[i] for i in executions.blocks.instruction[[s.row for s in sites]]]
+    records = [
+        executions.blocks.instructions[i] for i in executions.blocks.instruction[[s.row for s in sites]]
+    ]
     block_starts, runs = executions.blocks.starts.data, []
     spans = zip(batch.targets, pairwise(executions.starts.tolist()), pairwise(firsts.tolist()), strict=True)
     for index, (target, span, (first, last)) in enumerate(spans):
@@ -100,18 +105,24 @@ def run_batch(core: CoreModel, batch: Batch, listings: dict[int, list[tuple[int,
                 lines.append((0, STAND_IN))
                 continue
             block = batch.blocks[site.block]
-            listing = listings.get(id(block)) or listings.setdefault(id(block), texts_of(executions.blocks.isa, block))
+            listing = listings.get(id(block)) or listings.setdefault(
+                id(block), texts_of(executions.blocks.isa, block)
+            )
             lines.append(listing[site.row - block_starts[site.block]])
         summed = Totals(*totals[index, : len(Totals._fields)].tolist())
         works = list(_works(table, own, records[first:last], summed.wide > 0))
         addresses, texts = map(list, zip(*lines, strict=True))
         views = site_of.data, iteration_of.data, times.data, summed, totals[index]
         prices = plain.item(index), figures.cycles.item(index)
-        runs.append(Run(target, batch, table, index, range(*span), own, works, addresses, texts, *views, *prices))
+        runs.append(
+            Run(target, batch, table, index, range(*span), own, works, addresses, texts, *views, *prices)
+        )
     return runs
 
 
-def _sites(batch: Batch, path: Integers, times: Floats, unpriced: Floats) -> tuple[list[Site], Integers, Integers]:
+def _sites(
+    batch: Batch, path: Integers, times: Floats, unpriced: Floats
+) -> tuple[list[Site], Integers, Integers]:
     """Every path's sites, each execution's number among its path's, and where each path's sites start.
 
     `unpriced` are the first cycles of each path, which its figure leaves out as those of an empty call.
@@ -136,13 +147,14 @@ def _sites(batch: Batch, path: Integers, times: Floats, unpriced: Floats) -> tup
     def summed(values: Any) -> list[float]:
         return np.bincount(site, weights * values, len(first)).tolist()
 
+    waits = (times[:, TIME.started] - times[:, TIME.ready]).clip(0) * (times[:, TIME.ports] > 0)
     present = int(np.bitwise_or.reduce(flags))
     fields = (
         rows[first].tolist(),
         *((starts.searchsorted(each[first], side="right") - 1).tolist() for each in (rows, home)),
         (is_home[first] & (flags[first] & ELSEWHERE == 0)).tolist(),
         first.tolist(),
-        *map(summed, (1, cycles, times[:, TIME.slots], columns[:, AMOUNT] > 0)),
+        *map(summed, (1, cycles, times[:, TIME.slots], waits, columns[:, AMOUNT] > 0)),
         *(summed(flags & flag > 0) if present & flag else [0.0] * len(first) for flag in _COUNTED),
     )
     firsts = first.searchsorted(executions.starts)

@@ -28,7 +28,9 @@ class Work(NamedTuple):
     row: Row
     ports: Ports
     kinds: tuple[str, ...]  # of work, the narrowest first
-    needless_reads: frozenset[int]  # the roles of inputs that it waits for, though their values may not matter
+    needless_reads: frozenset[
+        int
+    ]  # the roles of inputs that it waits for, though their values may not matter
     timing: Timing
 
 
@@ -52,16 +54,32 @@ class Timings:
         self.unit_name = cache(self._unit_name)
 
     def _unit_name(self, ports: int) -> str:
-        numbers = port_set_text(ports)[1:]
-        unnamed = f"port{'s' * (len(numbers) > 1)} {', '.join(numbers)}"
-        return ", ".join(self.names.get(ports, [unnamed]))
+        return ", ".join(self.names.get(ports, [ports_in_words(ports)]))
 
     def __call__(self, record: Instruction, setting: Setting = Setting()) -> Work:  # noqa: B008
         key = id(record), setting
-        return self._known.get(key) or self._known.setdefault(key, self._work(record, setting))
+        return self._known.get(key) or self._known.setdefault(
+            key, self._work(record, self._forms.form_of(record), setting)
+        )
 
-    def _work(self, record: Instruction, setting: Setting) -> Work:
-        core, form = self.table.core, self._forms.form_of(record)
+    def named(self, name: str, example: Instruction | None) -> Timing:
+        """Of a form by its name. With no example of it, this is its row alone."""
+        if example:
+            return self._work(example, self._forms.form_of(example)._replace(name=name), Setting()).timing
+        row = self._machine.row(name)
+        return Timing(
+            form=name,
+            origin=row.source,
+            latency=row.latency,
+            throughput=round(max(row.throughput, row.slots / self.table.core.width), 4),
+            slots=row.slots,
+            ports=ports_text(row.ports),
+            units=tuple(self.unit_name(each) for each, _ in row.ports),
+            busy=row.busy,
+        )
+
+    def _work(self, record: Instruction, form: Form, setting: Setting) -> Work:
+        core = self.table.core
         found = self._machine.find(form.name)
         row = self._machine.row(found.name)
         own = [ports for ports, count in row.ports if ports for _ in range(min(count, MOST_OPERATIONS))]
@@ -69,7 +87,9 @@ class Timings:
             own[0] = setting.branch_ports
         if setting.is_among_512_bits and form.is_vector:
             own = [ports & ~core.closed_by_512_bits_ports or ports for ports in own]
-        slots = max(row.slots, 1 + core.splits_indexed) if record.load.size and record.store.size else row.slots
+        slots = (
+            max(row.slots, 1 + core.splits_indexed) if record.load.size and record.store.size else row.slots
+        )
         slots += core.splits_indexed * (form.is_indexed and form.splits_if_indexed)
         if setting.is_fused:
             own, slots = [], 0
@@ -96,10 +116,17 @@ class Timings:
             units=tuple(self.unit_name(each) for each, _ in ports),
             busy=row.busy,
         )
-        roles = {role for _, role in record.reads if role < Read.BASE and row.latency_from(input_name(role)) >= 0}
+        roles = {
+            role for _, role in record.reads if role < Read.BASE and row.latency_from(input_name(role)) >= 0
+        }
         needless = roles & {Read.DOUBTFUL, *[Read.MERGED] * self.glossary.writes_in_part(record)}
         needless |= {Read.DOUBTFUL} if row.latency_from("destination") >= 0 else set()
-        return Work(record, form, row, ports, self.glossary.kinds_of_work(record), frozenset(needless), timing)
+        kinds = () if setting.branch_ports else self.glossary.kinds_of_work(record)
+        return Work(record, form, row, ports, kinds, frozenset(needless), timing)
+
+
+def ports_in_words(ports: int) -> str:
+    return f"work on {port_set_text(ports)}"
 
 
 def input_name(role: int) -> str:

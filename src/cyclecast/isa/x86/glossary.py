@@ -1,6 +1,7 @@
 """What an explanation calls x86-64's registers and kinds of work, and the code that it probes with."""
 
 import re
+from contextlib import suppress
 from functools import cache
 
 import iced_x86 as iced
@@ -15,6 +16,8 @@ FILLERS = (bytes.fromhex("90") * 16,)  # nop
 
 _SCALAR_LOAD = bytes.fromhex("488b4708")  # mov rax, [rdi+8]
 _VECTOR_LOADS = {"xmm": "c5f8104710", "ymm": "c5fc104720", "zmm": "62f17c48104701"}  # vmovups
+_EXAMPLES = {"r8": "cl", "r8h": "ch", "r16": "r1{1}w", "r32": "r1{1}d", "r64": "r1{1}", "imm": "2"}
+_EXAMPLES |= dict.fromkeys(("xmm", "ymm", "zmm", "mm", "k", "st"), "{0}{1}")
 _APART = {
     "atomic operations": r"lock .*|xchg m.*",
     "string instructions": r"rep .*",
@@ -56,6 +59,24 @@ def kinds_of_work(instruction: Instruction) -> tuple[str, ...]:
 def writes_in_part(instruction: Instruction) -> bool:
     """Whether it keeps the rest of a general register, which is seldom what the code wants it for."""
     return bool(re.match(r"(?!cmov)\w+ r(8|16)", instruction.form))
+
+
+def example(name: str) -> bytes:
+    """An instruction of the form that a row is named for; empty where none is easily made."""
+    from cyclecast.isa.x86.encode import assemble
+
+    words = re.sub(r"^lock | \[.*", "", name).replace(",", "").split()
+    operands = [
+        f"{word}[rdi]".replace("m[", "[")
+        if re.fullmatch(r"m\d*", word)
+        else _EXAMPLES.get(word, "{}").format(word, position + 1)
+        for position, word in enumerate(words[1:])
+    ]
+    text = f"{words[0]} {', '.join(operands)}"
+    for each in (text, re.sub(r"m\d+\[", "[", text)):  # a broadcast has another size than its opcode
+        with suppress(KeyError, ValueError, OverflowError):
+            return assemble(each)[0]
+    return b""
 
 
 def plain_load(instruction: Instruction) -> bytes | None:

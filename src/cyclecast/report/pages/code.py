@@ -7,21 +7,23 @@ from pathlib import Path
 
 from cyclecast.analysis.program import Function
 from cyclecast.errors import CyclecastError
-from cyclecast.explanation.result import Account
-from cyclecast.explanation.summaries import headroom
+from cyclecast.explanation import summaries
+from cyclecast.explanation.result import Account, Timing
 from cyclecast.inputs.dwarf import SourceLine, source_lines
 from cyclecast.inputs.quoting import Roots, source_texts
 from cyclecast.isa import backend
 from cyclecast.prediction.result import BlockCost, FunctionCost, LoopCost
 from cyclecast.prediction.sources import RAW_CODE
-from cyclecast.report.explanation import instruction_marks
+from cyclecast.report.explanation import amount_text, busiest, instruction_marks, part_text, timing_cells
 from cyclecast.report.listing import cost_sentence, loop_sentence
-from cyclecast.report.pages.data import BlockView, Code, LoopView, Story
+from cyclecast.report.pages.data import BlockView, Code, LoopView, Story, Timeline
 from cyclecast.report.terminal import share
+from cyclecast.report.timeline import ruler, strips, timeline_title
 from cyclecast.report.wording import figure, remarks
-from cyclecast.text import counted, printable
+from cyclecast.text import counted, listed, printable
 
 MAX_INSTRUCTIONS = 3_000_000
+_MOST_PARTS, _TIMELINE_COLUMNS = 4, 100
 
 
 def check_size(instructions: int) -> None:
@@ -70,7 +72,7 @@ def priced_function(
     return Code(cost.name, f"per call: {facts or 'no figure'}", said, function.path[0], views, nest)
 
 
-def add_accounts(code: Code, accounts: Iterable[Account], preface: str = "") -> None:
+def add_accounts(code: Code, accounts: Iterable[Account], shared: "Shared", preface: str = "") -> None:
     """`preface` goes before each summary, with the account's figure in place of {}."""
     places: dict[int, tuple[BlockView, int]] = {}
     for account in accounts:
@@ -78,28 +80,58 @@ def add_accounts(code: Code, accounts: Iterable[Account], preface: str = "") -> 
         home = places[account.address][0]
         if account.kind == "loop":
             story = next(loop.story for loop in code.loops if code.blocks[loop.header] is home)
+        elif account.kind == "function":
+            story = code.story = Story(f"one call: {figure(account.cost.cycles)} cycles")
         else:
             story = home.story = Story(f"block of {home.facts}")
-        story.summary = preface.format(figure(account.cost.cycles)) + account.summary.replace(" -> ", " → ")
-        story.remarks = list(filter(None, [headroom(account), *account.notes, *story.remarks]))
-        marks = instruction_marks(account)
+        _tell(story, account, preface)
+        marks, links = instruction_marks(account), {link.consumer for link in account.links}
+        links |= {link.producer for link in account.links[:1]}
         for index, instruction in enumerate(account.instructions):
             view, position = places[instruction.address]
             view.shares = view.shares or [0.0] * len(view.sizes)
             view.shares[position] = round(instruction.cycles, 2)
+            if instruction.timing:
+                view.timings = view.timings or [0] * len(view.sizes)
+                view.timings[position] = shared.timing_number(instruction.timing)
             if index in marks:
-                view.marks[position], view.is_chain = marks[index], bool(account.links)
+                view.marks[position] = marks[index]
+                view.links += [position] * (index in links)
 
 
-class Sources:
-    """The source lines of a page."""
+def _tell(story: Story, account: Account, preface: str) -> None:
+    story.summary = preface.format(figure(account.cost.cycles)) + account.summary.replace(" -> ", " → ")
+    heaviest = sorted(account.parts, key=lambda part: -part.cycles)
+    parts = listed([f"{figure(part.cycles)} {part_text(part)}" for part in heaviest], _MOST_PARTS)
+    story.remarks = [*[f"Of its cycles: {parts}."] * bool(parts), *summaries.remarks(account), *story.remarks]
+    story.pressure = [
+        (each.unit, each.ports, amount_text(each.operations), figure(each.cycles), round(part, 2))
+        for each, part in busiest(account)
+    ]
+    if timeline := account.timeline:
+        drawn, step = strips(timeline, _TIMELINE_COLUMNS)
+        rows = [(each.iteration + 1, each.text, row) for each, row in zip(timeline, drawn, strict=True)]
+        story.timeline = Timeline(timeline_title(account, step), ruler(max(map(len, drawn)), step), rows)
+
+
+class Shared:
+    """What a page's instructions refer to by number: source lines, and rows of a CPU's table."""
 
     def __init__(self, roots: Roots) -> None:
         self._roots = roots
         self.places: list[SourceLine] = []  # a block's line number n stands for places[n - 1]
         self.lines: list[tuple[str, str, str]] = []
+        self.timings: list[tuple[str, ...]] = []
+        self._numbers: dict[Timing, int] = {}
 
-    def add(self, path: Path, codes: Sequence[Code]) -> None:
+    def timing_number(self, timing: Timing) -> int:
+        if (number := self._numbers.get(timing)) is None:
+            hint = "; ".join([f"{timing.form} ({timing.origin})", *timing.units])
+            self.timings.append((*timing_cells(timing), hint))
+            number = self._numbers[timing] = len(self.timings)
+        return number
+
+    def add_sources(self, path: Path, codes: Sequence[Code]) -> None:
         views = [view for code in codes for view in code.blocks]
         found = source_lines(path, [address for view in views for address in _addresses(view)])
         if not (places := list(filter(None, dict.fromkeys(found)))):

@@ -3,18 +3,15 @@
 import posixpath
 from pathlib import Path
 
-from cyclecast.analysis.program import Block, Function
+from cyclecast.comparison.api import Compared
+from cyclecast.comparison.priced import Priced
 from cyclecast.comparison.result import Change, Comparison, Pair
-from cyclecast.explanation.accounts import explain_plain_loops
-from cyclecast.explanation.core import Core
 from cyclecast.inputs.quoting import Roots
 from cyclecast.memory import collector_paused
-from cyclecast.prediction.pricing import Pricer
-from cyclecast.prediction.result import Prediction
-from cyclecast.report.pages.code import Sources, add_accounts, check_size, priced_function
+from cyclecast.prediction.totals import LoopBounds
+from cyclecast.report.pages.code import Shared, check_size
 from cyclecast.report.pages.data import Cell, Code, Column, List, Page, Pane, Row, Tone, amount, place
-from cyclecast.report.pages.prediction import assumptions
-from cyclecast.report.pages.rebuilding import NO_TABLES, Outline, explaining_model, rebuilt_function
+from cyclecast.report.pages.prediction import EXPLAINED, assumptions, function_codes, page_accounts
 from cyclecast.report.pages.render import render
 from cyclecast.report.terminal import DERIVED
 from cyclecast.report.wording import figure, gaps, headline
@@ -38,58 +35,30 @@ _COLUMNS = [
 class _Side:
     """One prediction's functions, added to the page's."""
 
-    def __init__(self, result: Prediction, caption: str, codes: list[Code], sources: Sources) -> None:
-        self._caption, first = caption, len(codes)
-        self._panes: dict[int, tuple[int, int]] = {}  # by a block's address
-        blocks, loops = {b.address: b for b in result.blocks}, {loop.header: loop for loop in result.loops}
-        functions = []
-        for cost in result.functions:
-            own = [blocks[address] for address in cost.blocks]
-            flow = [Block(b.address, bytes.fromhex(b.hex), b.instructions, callee=b.callee) for b in own]
-            outlines = [Outline(at, loops[at].depth, loops[at].blocks) for at in cost.blocks if at in loops]
-            functions.append(rebuilt_function(cost.name, cost.address, cost.isa, flow, outlines))
-            self._panes |= {address: (len(codes), index) for index, address in enumerate(cost.blocks)}
-            codes.append(priced_function(functions[-1], cost, blocks, loops))
-        sources.add(Path(result.input), codes[first:])
-        self._explain(result, functions, codes)
-
-    def _explain(self, result: Prediction, functions: list[Function], codes: list[Code]) -> None:
-        costs = {loop.header: loop for loop in result.loops}
-        plain = [
-            (function, loop, costs[function.blocks[loop.header].address])
-            for function in functions
-            for loop in function.loops
-            if loop.path and function.isa == result.isa
-        ]
-        if not plain or not (model := explaining_model(result.cpu, result.isa)):
-            return
-        sample = [block for block in result.blocks if block.cycles][:20]
-        again = Pricer.of(model, "unrolled")(
-            [bytes.fromhex(block.hex) for block in sample], [0] * len(sample)
-        )
-        if any(abs((b.cycles or 0) - (a.cycles or 0)) > 0.01 for a, b in zip(sample, again, strict=True)):
-            return  # the result came from another model of the same name
-        for account in explain_plain_loops(Core(model), plain):
-            add_accounts(codes[self._panes[account.address][0]], [account])
+    def __init__(self, side: Priced, caption: str, codes: list[Code], shared: Shared) -> None:
+        self._caption, result = caption, side.prediction
+        accounts, _ = page_accounts(result, side.program, side.model, LoopBounds(side.bounds))
+        own, self._panes = function_codes(result, side.program, accounts, shared, first=len(codes))
+        shared.add_sources(Path(result.input), own)
+        codes += own
 
     def pane(self, address: int | None, is_loop: bool) -> Pane:
         if address not in self._panes:
             return Pane(None, caption=f"{self._caption}: not there")
-        code, block = self._panes[address]
-        return Pane(code, block if is_loop else None, self._caption)
+        pane = self._panes[address]
+        return Pane(pane.code, pane.block if is_loop else None, self._caption)
 
 
 @collector_paused()
-def comparison_page(comparison: Comparison, roots: Roots = ()) -> str:
+def comparison_page(compared: Compared, roots: Roots = ()) -> str:
+    comparison = compared.comparison
     pairs = comparison.pairs
     results = list({id(result): result for pair in pairs for result in (pair.old, pair.new)}.values())
     check_size(sum(block.instructions for result in results for block in result.blocks))
     codes: list[Code] = []
-    sources, functions, loops = Sources(roots), [], []
-    for pair in pairs:
-        old, new = (
-            _Side(*side, codes, sources) for side in zip((pair.old, pair.new), _captions(pair), strict=True)
-        )
+    shared, functions, loops = Shared(roots), [], []
+    for pair, sides in zip(pairs, compared.sides, strict=True):
+        old, new = (_Side(*side, codes, shared) for side in zip(sides, _captions(pair), strict=True))
         cpu = pair.new.cpu * (len(pairs) > 1)
         for function in pair.functions:
             functions.append(_row(function.name, cpu, function, old, new, is_loop=False))
@@ -115,14 +84,15 @@ def comparison_page(comparison: Comparison, roots: Roots = ()) -> str:
             footnotes=[
                 "Each change compares cycles per unit of work, so that an unrolled or vectorised loop "
                 "is compared fairly.",
-                NO_TABLES,
+                EXPLAINED,
                 DERIVED,
                 *dict.fromkeys(f"{result.cpu}: {assumptions(result)}" for result in results),
             ],
             heat="cycles",
             lists=[List("Functions", _COLUMNS, functions), *[List("Loops", _COLUMNS, loops)] * bool(loops)],
             codes=codes,
-            lines=sources.lines,
+            lines=shared.lines,
+            timings=shared.timings,
         )
     )
 

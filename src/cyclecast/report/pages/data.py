@@ -33,12 +33,20 @@ class List(Struct):
     rows: list[Row]  # in the order that they are first shown in
 
 
+class Timeline(Struct):
+    title: str
+    ruler: str
+    rows: list[tuple[int, str, str]]  # the iteration, the instruction, and a letter for each column
+
+
 class Story(Struct, omit_defaults=True):
     """What is said of a loop or block when it is selected."""
 
     title: str
     summary: str = ""
     remarks: list[str] = []
+    pressure: list[tuple[str, str, str, str, float]] = []  # unit, ports, operations, cycles, part of the time
+    timeline: Timeline | None = None
 
 
 class BlockView(Struct, omit_defaults=True):
@@ -51,8 +59,9 @@ class BlockView(Struct, omit_defaults=True):
     sizes: list[int]
     lines: list[int] = []  # for each instruction, a place in Page.lines counted from 1, or 0
     shares: list[float] = []
+    timings: list[int] = []  # for each instruction, a place in Page.timings counted from 1, or 0
     marks: dict[int, str] = {}  # by instruction
-    is_chain: bool = False  # the marks are links of a chain
+    links: list[int] = []  # the marked instructions that are steps of a chain
     callee: int | None = None  # in Page.codes
     story: Story | None = None
 
@@ -72,6 +81,7 @@ class Code(Struct):
     entry: int
     blocks: list[BlockView]  # by address
     loops: list[LoopView]  # outer before inner
+    story: Story | None = None  # of a whole call
 
 
 class Page(Struct, kw_only=True):
@@ -85,6 +95,7 @@ class Page(Struct, kw_only=True):
     lists: list[List]
     codes: list[Code]
     lines: list[tuple[str, str, str]]  # a short name, the full one and the text
+    timings: list[tuple[str, ...]]  # latency, throughput, slots, ports and a hint
 
 
 def amount(value: float | None, text: str) -> Cell:

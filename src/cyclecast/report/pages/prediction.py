@@ -2,19 +2,21 @@
 
 import posixpath
 from collections.abc import Sequence
+from operator import attrgetter
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from cyclecast.analysis.program import Program
 from cyclecast.core.folder import Model
-from cyclecast.explanation.api import Subject, does_own_work, explain_subjects, subjects
-from cyclecast.explanation.core import why_unexplainable
+from cyclecast.explanation.accounts import Subject, Timelines
+from cyclecast.explanation.api import does_own_work, explain_subjects, subjects, why_unexplainable
 from cyclecast.explanation.result import Account
 from cyclecast.inputs.quoting import Roots
 from cyclecast.labels.kinds import MEANINGS
 from cyclecast.memory import collector_paused
 from cyclecast.prediction.result import BlockCost, Cost, LoopCost, Prediction
-from cyclecast.report.pages.code import Sources, add_accounts, check_size, priced_block, priced_function
+from cyclecast.prediction.totals import LoopBounds
+from cyclecast.report.pages.code import Shared, add_accounts, check_size, priced_block, priced_function
 from cyclecast.report.pages.data import Cell, Code, Column, List, Page, Pane, Row, amount, count, place
 from cyclecast.report.pages.render import render
 from cyclecast.report.terminal import DERIVED, cost_cells, heat, page, share
@@ -24,7 +26,12 @@ from cyclecast.text import counted
 if TYPE_CHECKING:
     from cyclecast.labels.table import Table
 
-MOST_LOOPS, MOST_BLOCKS = 10_000, 1000  # that are explained, the costliest first
+MOST_LOOPS, MOST_OTHERS, MOST_TIMELINES = 10_000, 1000, 200  # that are explained, the costliest first
+EXPLAINED = (
+    f"Loops are explained, and the {MOST_OTHERS:,} costliest functions or blocks; the first "
+    f"{MOST_TIMELINES} have a timeline. A model with no table explains only blocks, and loops that make no "
+    "call and hold no loop."
+)
 
 _SHARE = Column("Samples", "its own share of the profile's samples", has_bars=True)
 _EXTRAS = [Column("90% interval"), Column("ns"), Column("nJ")]
@@ -32,30 +39,34 @@ _EXTRAS = [Column("90% interval"), Column("ns"), Column("nJ")]
 
 @collector_paused()
 def prediction_page(
-    result: Prediction, code: "Program | Table", model: Model, path: Path | None, roots: Roots = ()
+    result: Prediction,
+    code: "Program | Table",
+    model: Model,
+    path: Path | None,
+    roots: Roots,
+    bounds: LoopBounds,
 ) -> str:
-    """`path` is the file to look for debug information in."""
+    """`path` is the file to look for debug information in, and `bounds` are those of the prediction."""
     instructions = sum(block.instructions for block in result.blocks)
     check_size(instructions)
-    accounts, warnings = _accounts(result, code, model)
+    accounts, warnings = page_accounts(result, code, model, bounds)
     is_weighted = any(block.weight is not None for block in result.blocks)
-    sources, counts = Sources(roots), [(len(result.blocks), "block"), (instructions, "instruction")]
+    shared, counts = Shared(roots), [(len(result.blocks), "block"), (instructions, "instruction")]
     footnotes = [f"A block's figure is the {MEANINGS[result.definition]}."]
     if isinstance(code, Program):
-        codes, lists = _program(result, code, accounts, is_weighted)
+        codes, lists = _program(result, code, model, accounts, shared, is_weighted)
         if path:
-            sources.add(path, codes)
+            shared.add_sources(path, codes)
         counts[:0] = (len(result.functions), "function"), (len(result.loops), "loop")
         footnotes += [
             f"A loop's is the {MEANINGS['loop']}. Loops and functions are priced along their likely path, "
             "with any callees in the file.",
-            f"Loops that make no call and hold no loop are explained, and the top {MOST_BLOCKS:,} blocks "
-            "of functions without loops.",
+            EXPLAINED,
             heat(result),
             DERIVED,
         ]
     else:
-        codes, lists = _table(result, accounts)
+        codes, lists = _table(result, accounts, shared)
     footnotes.append("Bottlenecks and each instruction's cycles are read from the model, not measured.")
     return render(
         Page(
@@ -67,7 +78,8 @@ def prediction_page(
             heat="share of samples" if is_weighted else "cycles",
             lists=lists,
             codes=codes,
-            lines=sources.lines,
+            lines=shared.lines,
+            timings=shared.timings,
         )
     )
 
@@ -77,22 +89,51 @@ def assumptions(result: Prediction) -> str:
     return " ".join(page(result, [], []).split("\n\n")[-1].split())
 
 
-def _accounts(
-    result: Prediction, code: "Program | Table", model: Model
+def page_accounts(
+    result: Prediction, code: "Program | Table", model: Model, bounds: LoopBounds
 ) -> tuple[dict[int, Account], list[str]]:
     """By the identity of their costs, and what to say of those left out."""
     if reason := why_unexplainable(model):
         return {}, [f"Nothing is explained: {reason}."]
     if result.definition != "unrolled":
         return {}, ["Rows are explained only under the unrolled definition."]
-    ranked = subjects(result)
-    loops = [subject for subject in ranked if isinstance(subject, LoopCost) and does_own_work(subject)]
-    blocks = [subject for subject in ranked if isinstance(subject, tuple)]
-    chosen: list[Subject] = [*loops[:MOST_LOOPS], *blocks[:MOST_BLOCKS]]
+    ranked = subjects(result, code, model)
+    is_priced_whole = does_own_work if model.card.core is None else attrgetter("cycles")
+    loops = [subject for subject in ranked if isinstance(subject, LoopCost) and is_priced_whole(subject)]
+    others = [subject for subject in ranked if not isinstance(subject, LoopCost)]
     warnings = [f"Only the costliest {MOST_LOOPS:,} loops are explained."] * (len(loops) > MOST_LOOPS)
-    if not result.loops and len(blocks) > MOST_BLOCKS:
-        warnings.append(f"Only the costliest {MOST_BLOCKS:,} blocks are explained.")
-    return {id(account.cost): account for account in explain_subjects(chosen, result, code, model)}, warnings
+    if not result.loops and len(others) > MOST_OTHERS:
+        warnings.append(f"Only the costliest {MOST_OTHERS:,} functions and blocks are explained.")
+    chosen: list[Subject] = [*loops[:MOST_LOOPS], *others[:MOST_OTHERS]]
+    timelines = Timelines(most=MOST_TIMELINES)
+    return {
+        id(each.cost): each for each in explain_subjects(chosen, result, code, model, bounds, timelines)
+    }, warnings
+
+
+def function_codes(
+    result: Prediction,
+    program: Program,
+    accounts: dict[int, Account],
+    shared: Shared,
+    is_weighted: bool = False,
+    first: int = 0,
+) -> tuple[list[Code], dict[int, Pane]]:
+    """One for each function, to go in a page's codes from `first` on; and each block's place, by address."""
+    functions = {function.address: function for function in program.functions}
+    blocks, loops = {b.address: b for b in result.blocks}, {loop.header: loop for loop in result.loops}
+    numbers = {cost.address: index for index, cost in enumerate(result.functions, first)}
+    codes, panes = [], {}
+    for index, cost in enumerate(result.functions, first):
+        function = functions[cost.address]
+        codes.append(code := priced_function(function, cost, blocks, loops, is_weighted))
+        owned: list[Cost] = [cost]
+        for position, (view, block) in enumerate(zip(code.blocks, function.blocks, strict=True)):
+            view.callee = None if block.callee_address is None else numbers.get(block.callee_address)
+            panes[block.address] = Pane(index, position)
+            owned += [blocks[block.address], *([loops[block.address]] if block.address in loops else ())]
+        add_accounts(code, [accounts[id(each)] for each in owned if id(each) in accounts], shared)
+    return codes, panes
 
 
 def _cost_cells(cost: Cost) -> list[Cell]:
@@ -119,45 +160,39 @@ def _block_row(name: str, block: BlockCost, account: Account | None, pane: Pane,
     )
 
 
-def _table(result: Prediction, accounts: dict[int, Account]) -> tuple[list[Code], list[List]]:
+def _table(result: Prediction, accounts: dict[int, Account], shared: Shared) -> tuple[list[Code], list[List]]:
     codes, rows = [], []
     for index, block in enumerate(result.blocks):
         codes.append(
             code := Code(f"row {index + 1}", "", remarks(block), 0, [priced_block(result.isa, block)], [])
         )
         account = accounts.get(id(block))
-        add_accounts(code, [account] if account and account.instructions else [])
+        add_accounts(code, [account] if account and account.instructions else [], shared)
         rows.append(_block_row(block.hex[:80], block, account, Pane(index), count(index + 1)))
     columns = _columns("Bytes", "", Column("Instructions"), Column("Row"), Column("Bottleneck"))
     return codes, [List("Rows", columns, rows)]
 
 
 def _program(
-    result: Prediction, program: Program, accounts: dict[int, Account], is_weighted: bool
+    result: Prediction,
+    program: Program,
+    model: Model,
+    accounts: dict[int, Account],
+    shared: Shared,
+    is_weighted: bool,
 ) -> tuple[list[Code], list[List]]:
-    functions = {function.address: function for function in program.functions}
-    blocks, loops = {b.address: b for b in result.blocks}, {loop.header: loop for loop in result.loops}
-    numbers = {cost.address: index for index, cost in enumerate(result.functions)}
-    codes, function_rows, panes = [], [], {}
-    for index, cost in enumerate(result.functions):
-        function = functions[cost.address]
-        codes.append(code := priced_function(function, cost, blocks, loops, is_weighted))
-        owned: list[Cost] = []
-        for position, (view, block) in enumerate(zip(code.blocks, function.blocks, strict=True)):
-            view.callee = None if block.callee_address is None else numbers.get(block.callee_address)
-            panes[block.address] = Pane(index, position)
-            owned += [blocks[block.address], *([loops[block.address]] if block.address in loops else ())]
-        add_accounts(code, [accounts[id(each)] for each in owned if id(each) in accounts])
-        figures = amount(cost.longest, path_range(cost)), count(cost.instructions), count(len(function.loops))
-        function_rows.append(
-            Row([cost.name, *_cost_cells(cost), *figures, place(cost.address), _note(cost)], [Pane(index)])
-        )
+    codes, panes = function_codes(result, program, accounts, shared, is_weighted)
+    function_rows = []
+    for index, (cost, code) in enumerate(zip(result.functions, codes, strict=True)):
+        figures = amount(cost.longest, path_range(cost)), count(cost.instructions), count(len(code.loops))
+        last = place(cost.address), _limit(accounts.get(id(cost))), _note(cost)
+        function_rows.append(Row([cost.name, *_cost_cells(cost), *figures, *last], [Pane(index)]))
 
-    ranked = subjects(result)
+    ranked = subjects(result, program, model)
     loop_rows = [
         _loop_row(s, accounts.get(id(s)), panes[s.header]) for s in ranked if isinstance(s, LoopCost)
     ]
-    named = [subject for subject in ranked if isinstance(subject, tuple)][:MOST_BLOCKS]
+    named = [subject for subject in ranked if isinstance(subject, tuple)][:MOST_OTHERS]
     block_rows = [
         _block_row(name, b, accounts.get(id(b)), panes[b.address], place(b.address)) for name, b in named
     ]
@@ -173,12 +208,13 @@ def _program(
         ),
         List(
             "Functions",
-            _columns("Function", " / call", paths, instructions, Column("Loops"), address),
+            _columns("Function", " / call", paths, instructions, Column("Loops"), address, limit),
             [function_rows[i] for i in order],
         ),
     ]
     if not result.loops:
         lists = [List("Blocks", _columns("Function", "", instructions, address, limit), block_rows), lists[1]]
+        lists = lists[::-1] if any(code.story for code in codes) else lists
     elif is_weighted:
         lists.reverse()
     return codes, [*(each for each in lists if each.rows), *_gap_lists(result, panes, codes)]

@@ -5,16 +5,13 @@ from bisect import bisect_right
 from collections import defaultdict
 from pathlib import Path
 
-from cyclecast.analysis.joining import joined_paths
-from cyclecast.analysis.program import Block, Function
-from cyclecast.explanation.accounts import explain_plain_loops
-from cyclecast.explanation.core import Core
+from cyclecast.analysis.program import Block, Function, Loop
+from cyclecast.explanation.api import explain_alone
 from cyclecast.inputs.dwarf import SourceLine
 from cyclecast.inputs.quoting import Roots
 from cyclecast.memory import collector_paused
-from cyclecast.prediction.pricing import Pricer
 from cyclecast.profiling.result import BlockSpent, FunctionSpent, LoopSpent, Profile, Spent
-from cyclecast.report.pages.code import Sources, add_accounts, block_view, check_size, short_name
+from cyclecast.report.pages.code import Shared, add_accounts, block_view, check_size, short_name
 from cyclecast.report.pages.data import (
     Cell,
     Code,
@@ -69,7 +66,7 @@ def profile_page(profile: Profile, roots: Roots = ()) -> str:
         for loop in profile.loops
     ]
     places = [SourceLine(line.source, line.line) for line in profile.lines]
-    texts = {place: text for place, (*_, text) in zip(shown.sources.places, shown.sources.lines, strict=True)}
+    texts = {place: text for place, (*_, text) in zip(shown.shared.places, shown.shared.lines, strict=True)}
     lines = [
         shown.row(
             line,
@@ -101,7 +98,8 @@ def profile_page(profile: Profile, roots: Roots = ()) -> str:
             heat="share of the run",
             lists=[lists[0], *(each for each in lists[1:] if each.rows)],
             codes=shown.codes,
-            lines=shown.sources.lines,
+            lines=shown.shared.lines,
+            timings=shown.shared.timings,
         )
     )
 
@@ -112,19 +110,19 @@ class _Shown:
     def __init__(self, profile: Profile, roots: Roots) -> None:
         self._profile = profile
         self.codes: list[Code] = []
-        self.sources = Sources(roots)
+        self.shared = Shared(roots)
         self._panes: dict[tuple[str, int], Pane] = {}
         loops = {(loop.file, loop.header): loop for loop in profile.loops}
         functions = [self._add(*each, loops) for each in zip(profile.functions, _owned(profile), strict=True)]
         for file in dict.fromkeys(function.file for function in profile.functions):
-            self.sources.add(
+            self.shared.add_sources(
                 Path(file), [c for c, f in zip(self.codes, profile.functions, strict=True) if f.file == file]
             )
         self._by_line: dict[SourceLine, Pane] = {}
         for block in reversed(profile.blocks):  # so that the costliest has the last word
             if (pane := self.pane(block.file, block.address)).code is not None:
                 numbers = self.codes[pane.code].blocks[pane.block or 0].lines
-                self._by_line |= {self.sources.places[number - 1]: pane for number in numbers if number}
+                self._by_line |= {self.shared.places[number - 1]: pane for number in numbers if number}
         self._explain(functions)
 
     def pane(self, file: str, address: int) -> Pane:
@@ -191,16 +189,15 @@ class _Shown:
         )
 
     def _explain(self, functions: list[Function]) -> None:
-        plain = [(index, f, loop) for index, f in enumerate(functions) for loop in f.loops if loop.path]
-        if not plain or not (model := explaining_model(self._profile.cpu, self._profile.isa)):
+        plain = defaultdict[str, list[tuple[Code, Function, Loop]]](list)  # two files may use one address
+        for code, spent, function in zip(self.codes, self._profile.functions, functions, strict=True):
+            plain[spent.file] += [(code, function, loop) for loop in function.loops if loop.path]
+        if not any(plain.values()) or not (model := explaining_model(self._profile.cpu, self._profile.isa)):
             return
-        paths = joined_paths([(function, loop) for _, function, loop in plain], self._profile.isa)
-        costs = Pricer.of(model, "loop", "unrolled")(paths, [0] * len(paths))
-        accounts = explain_plain_loops(
-            Core(model), [(f, loop, cost) for (_, f, loop), cost in zip(plain, costs, strict=True)]
-        )
-        for (index, _, _), account in zip(plain, accounts, strict=True):
-            add_accounts(self.codes[index], [account] * bool(account.bottleneck), _ALONE)
+        for loops in filter(None, plain.values()):
+            accounts = explain_alone(model, [(function, loop) for _, function, loop in loops])
+            for (code, _, _), account in zip(loops, accounts, strict=True):
+                add_accounts(code, [account] * bool(account.bottleneck), self.shared, _ALONE)
 
 
 def _owned(profile: Profile) -> list[list[BlockSpent]]:

@@ -1,4 +1,4 @@
-"""Control flow and explanations for results that keep only their blocks' bytes: profiles and comparisons."""
+"""Control flow and explanations for results that keep only their blocks' bytes, as a profile does."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import groupby
@@ -8,7 +8,7 @@ from cyclecast.analysis.program import INDIRECT, Block, Function, Loop
 from cyclecast.core.folder import Model
 from cyclecast.core.lookup import find_model
 from cyclecast.errors import CyclecastError
-from cyclecast.explanation.core import why_unexplainable
+from cyclecast.explanation.api import why_unexplainable
 from cyclecast.isa import backend, control
 
 NO_TABLES = (
@@ -28,11 +28,11 @@ def rebuilt_function(
     isa: str,
     blocks: list[Block],
     outlines: Iterable[Outline],
-    counts: Mapping[int, int] | None = None,
+    counts: Mapping[int, int],
 ) -> Function:
-    """`blocks` are by address. A loop's path is empty unless it is plain: no call, no inner loop, no doubt.
+    """`blocks` are by address. A loop's path is empty unless it is plain: no call and no inner loop.
 
-    With `counts` of executions by address, a path takes the commoner side of each branch.
+    A path takes the commoner side of each branch, by the `counts` of executions at each address.
     """
     numbers = {block.address: index for index, block in enumerate(blocks)}
     _connect(blocks, numbers, isa)
@@ -74,13 +74,13 @@ def _connect(blocks: list[Block], numbers: Mapping[int, int], isa: str) -> None:
                 block.callee = block.callee or INDIRECT
 
 
-def _iteration(blocks: list[Block], loop: Loop, counts: Mapping[int, int] | None) -> list[int]:
+def _iteration(blocks: list[Block], loop: Loop, counts: Mapping[int, int]) -> list[int]:
     left, path = set(loop.blocks), [loop.header]
     while True:
         choices = [index for index in blocks[path[-1]].successors if index in left]
-        if not choices or (counts is None and len(choices) > 1):
+        if not choices:
             return []
-        chosen = max(choices, key=lambda index: (counts or {}).get(blocks[index].address, 0))
+        chosen = max(choices, key=lambda index: counts.get(blocks[index].address, 0))
         if chosen == loop.header:
             return path
         path.append(chosen)

@@ -11,7 +11,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from cyclecast.report.pages.data import Page
 from cyclecast.text import printable
 
-_SCRIPTS = ("elements", "lists", "layout", "graph", "assembly", "main")
+_SCRIPTS = ("elements", "lists", "layout", "graph", "assembly", "pipeline", "main")
 
 
 def render(page: Page) -> str:

@@ -1,4 +1,5 @@
-const LINE = 20, DEEPEST = 8, WIDEST_TEXT = 52, WIDEST_MARK = 60;
+const LINE = 20, DEEPEST = 8, WIDEST_TEXT = 52, WIDEST_MARK = 60, WIDEST_PORTS = 18;
+const TIMING_TITLES = ["latency", "thruput", "slots", "ports"];
 
 // A function's instructions, each beside its cycles, its part in the bottleneck and its source line.
 class Assembly {
@@ -15,8 +16,11 @@ class Assembly {
     const address = blocks.at(-1).address.length + 4;
     const text = Math.min(WIDEST_TEXT, largest(texts.flat(), each => each.length)) + 3;
     const mark = marks.length && 6.4 * Math.min(WIDEST_MARK, largest(marks, ([, each]) => each.length)) + 12;
-    const isNarrow = room < gutter + 7.6 * (8 + address + text) + mark + (lines.length && 260);
+    const timings = blocks.flatMap(block => block.timings ?? []).filter(Boolean);
+    const ports = timings.length && 2 + Math.min(WIDEST_PORTS, Math.max(5, largest(timings, each => page.timings[each - 1][3].length)));
+    const isNarrow = room < gutter + 7.6 * (8 + address + text + (ports && ports + 18)) + mark + (lines.length && 260);
     this.hasShares = blocks.some(block => block.shares);
+    this.hasTimings = ports > 0;
     this.hasColumn = !isNarrow && lines.length > 0;
 
     const headed = new Map(code.loops.map(loop => [loop.header, loop]));
@@ -37,9 +41,11 @@ class Assembly {
       address: `${address}ch`,
       text: `${isNarrow ? largest(marks, ([each]) => each.length) + 2 : text}ch`,
       mark: `${mark}px`,
+      ports: `${ports}ch`,
       place: `${Math.min(20, largest(lines, line => page.lines[line - 1][0].length))}ch`,
     });
     this.node.tabIndex = 0;
+    if (this.hasTimings) this.node.append(this.drawTitles());
     this.window = new RowWindow(this.node, LINE, row => this.drawRow(this.rows[row]));
     this.node.addEventListener("pointerover", ({ target }) => {
       const line = target.closest(".row")?.dataset.line;
@@ -50,7 +56,7 @@ class Assembly {
   show(chosen, scrolls) {
     this.chosen = chosen;
     this.window.refill(this.rows.length);
-    const fits = this.rows.length * LINE <= this.node.clientHeight;
+    const fits = (this.rows.length + this.hasTimings) * LINE <= this.node.clientHeight;
     if (scrolls) this.window.scrollTo(fits ? 0 : this.firstRows[chosen] - 1);
   }
 
@@ -83,15 +89,24 @@ class Assembly {
     };
     const node = element(
       "div",
-      `row${mark ? (block.is_chain ? " chain" : " busy") : ""}`,
+      `row${mark ? (block.links?.includes(position) ? " chain" : " busy") : ""}`,
       gutter,
-      this.hasShares && hinted(share, cycles && "cycles of its loop's or block's figure"),
+      this.hasShares && hinted(share, cycles && "cycles of the figure of its loop, call or block"),
+      this.hasTimings && this.drawTiming(this.page.timings[(block.timings?.[position] ?? 0) - 1]),
       element("span", "address", (BigInt(`0x${block.address}`) + BigInt(offset)).toString(16)),
       hinted(element("span", "text", calls ? button("", followCall, text) : text), text.length > WIDEST_TEXT && text),
       hinted(element("span", "mark", mark), mark),
     );
     if (this.hasColumn) node.append(this.drawSource(opens));
     return node;
+  }
+
+  drawTiming(cells = []) {
+    return hinted(element("span", "timing", ...TIMING_TITLES.map((_, index) => element("span", "", cells[index]))), cells.at(-1));
+  }
+
+  drawTitles() {
+    return element("div", "row titles", element("span", "gutter"), element("span", "share", "cycles"), this.drawTiming([...TIMING_TITLES, ""]));
   }
 
   drawSource(line) {

@@ -16,9 +16,10 @@ class Pane {
     this.graph = new Graph(code, this.page.heat, chosen => this.choose(chosen, true));
     const room = 0.78 * this.node.clientWidth; // what the graph leaves
     this.assembly = new Assembly(code, this.page, room, chosen => this.choose(chosen, false), callee => this.open(callee));
+    this.pipeline = element("div", "pipeline");
     const about = element("div", "about", title, element("p", "caveat", code.remarks.join("; ")));
-    this.node.replaceChildren(about, this.story, this.graph.node, this.assembly.node);
-    this.choose(block ?? this.hottest(), true);
+    this.node.replaceChildren(about, this.story, this.graph.node, this.assembly.node, this.pipeline);
+    this.choose(block ?? this.hottest(), true, block === undefined || block === null);
   }
 
   // The hottest block, or the header of its loop; one that is explained, if any is.
@@ -33,11 +34,21 @@ class Pane {
     return this.code.loops.findLast(loop => loop.blocks.includes(index));
   }
 
-  choose(index, scrolls) {
+  // A function that is opened as a whole tells of its call.
+  choose(index, scrolls, isWhole = false) {
     const block = this.code.blocks[index];
-    const story = block.story ?? this.loopOf(index)?.story ?? { title: `block at 0x${block.address}, ${block.facts}` };
+    const loop = this.loopOf(index), call = (isWhole || (!loop && block.shares)) && this.code.story;
+    const story = call || (block.story ?? loop?.story) || { title: `block at 0x${block.address}, ${block.facts}` };
     const { title, summary = "", remarks = [] } = story;
+    const toggle = button("toggle", () => {
+      this.showsPipeline = !this.showsPipeline;
+      this.choose(index, true, isWhole);
+    }, this.showsPipeline ? "Show the assembly" : story.timeline ? "Show units and timeline" : "Show units");
+    const isShown = Boolean(this.showsPipeline && story.pressure);
+    this.node.classList.toggle("shows-pipeline", isShown);
+    this.pipeline.replaceChildren(...(isShown ? drawPipeline(story) : []));
     this.story.replaceChildren(
+      ...(story.pressure ? [toggle] : []),
       element("strong", "", title),
       element("p", "", ...withCode(summary)),
       ...remarks.map(remark => element("p", "soft", ...withCode(remark))),
