@@ -52,12 +52,13 @@ EXECUTION_COLUMNS = 5
     NEW_LINE,  # it stores to another line than the store before
     ALIASES,  # the load matches an earlier store in the low 12 bits alone, iteration after iteration
     FORWARDED,
-    SAME_BASE,  # it is forwarded between operands with the same registers
+    SAME_WORD,  # it loads just what was stored
+    SAME_BASE,  # between operands with the same registers
     SAME_OPERAND,  # and the same displacement
     FAILS_TO_FORWARD,
     FLOATING,  # it streams through memory at a place that the file does not fix
     UNCOUNTED,  # a string instruction whose count is not known
-) = (1 << bit for bit in range(6, 18))  # the bits below are the step's marks
+) = (1 << bit for bit in range(6, 19))  # the bits below are the step's marks
 
 STORES_IN_FLIGHT = 256
 _LINE_BITS, _PAGE, _ORIGIN_BITS, _PAGES = 6, 4096, 32, 16
@@ -212,6 +213,7 @@ def _execute(
                             kinds, loaded = FORWARDED, unknown(loaded ^ stores[s, _VALUE])
                             if gap == 0:
                                 loaded = stores[s, _VALUE]
+                                kinds |= SAME_WORD * (size == stores[s, _SIZE])
                             if gap == 0 and operand == stores[s, _REGISTERS]:
                                 is_same = displacement[row] == stores[s, _DISPLACEMENT]
                                 kinds |= SAME_BASE | SAME_OPERAND * is_same

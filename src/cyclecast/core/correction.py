@@ -47,7 +47,9 @@ def pipeline_cycles(totals: Floats, machine: Machine, are_calls: bool | np.ndarr
 
 def floor(totals: Floats, cycles: Floats) -> Floats:
     """A chain through memory is no hard limit, since forwarding is quicker for a load that comes late."""
-    chain = totals[:, TOTAL.chain] - _FORWARDING_SLACK * (totals[:, TOTAL.forwarded] + totals[:, TOTAL.renamed])
+    chain = totals[:, TOTAL.chain] - _FORWARDING_SLACK * (
+        totals[:, TOTAL.forwarded] + totals[:, TOTAL.renamed]
+    )
     return np.minimum(cycles, np.maximum(totals[:, TOTAL.port_bound], chain))
 
 

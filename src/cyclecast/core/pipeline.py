@@ -15,6 +15,7 @@ from cyclecast.analysis.executions import (
     CROSSES_LINE,
     DISTANCE,
     ELSEWHERE,
+    ENTRY,
     FAILS_TO_FORWARD,
     FLAGS,
     FLOATING,
@@ -23,6 +24,7 @@ from cyclecast.analysis.executions import (
     ROW,
     SAME_BASE,
     SAME_OPERAND,
+    SAME_WORD,
     SOURCE,
     SPLIT_LOAD,
     SPLIT_STORE,
@@ -54,6 +56,7 @@ class Shape(NamedTuple):
     fuses: int
     is_conditional: int
     repeats: int
+    element_size: int
     varies: int
 
 
@@ -153,7 +156,8 @@ TOTALS = FIRST_PORT + len(PORT_NAMES)
 
 _DESTINATION, _MEMORY = LATENCIES + INPUTS.index("destination"), LATENCIES + INPUTS.index("memory")
 _CARRY, _ADDRESS, _RESULT, _FLAGS, _TRACKED = Read.CARRY, Read.BASE, Write.RESULT, Write.FLAGS, Write.TRACKED
-_LOAD_DOMAIN, _PORTS = DOMAINS.index("load"), len(PORT_NAMES)
+_VECTOR_DOMAIN, _SHUFFLE_DOMAIN, _LOAD_DOMAIN = map(DOMAINS.index, ("vector", "shuffle", "load"))
+_PORTS, _CROWDED = len(PORT_NAMES), 0.9
 _CYCLES, _RING = (1 << 16) - 1, (1 << 11) - 1  # masks: of the calendar, and of what is in flight
 _USED, _LEAVING, _HELD, _DAY = 0, 1, 4, 7  # a cycle's ports, schedulers and units
 _GENERAL, _VECTOR, _MEMORY_QUEUE = range(3)
@@ -326,6 +330,8 @@ def run_pipeline(
             _CORE.decode_width if footprints[path] > core[_CORE.op_cache] else _CORE.fetch_width
         ]
         fetched = steered = issue = retired = committed = finished = longest_chain = done = 0.0
+        if first < last and columns[first, FLAGS] & ENTRY:  # fetch runs ahead while the caller finishes
+            fetched = steered = -1000.0
         issued_slots = replays = address_known = general_busy = vector_busy = 0.0
         oldest, loads, stored, last_wide, last_taken, is_fused = first, 0, 0, -(1 << 30), -1, False
         for i in range(first, last):
@@ -355,6 +361,15 @@ def run_pipeline(
                     only_ports = int(rows[row_numbers[branch], PORTS])
                     if columns[i + 1, FLAGS] & TAKEN:
                         only_ports = int(core[_CORE.taken_branch_ports])
+            if core[_CORE.fuses_moves] and not (operations or load_size or is_vector) and i + 1 < last:
+                then, user = encoding[columns[i + 1, ROW]], instruction[columns[i + 1, ROW]]
+                if (
+                    write_starts[kind] + 1 == write_starts[kind + 1]
+                    and write_starts[then] < write_starts[then + 1]
+                    and writes[write_starts[kind], 0] == writes[write_starts[then], 0]
+                    and not shapes[user, SHAPE.load_size]
+                ):
+                    slots = 0.0
             if shapes[record, SHAPE.is_512_bits]:
                 last_wide = i
 
@@ -409,7 +424,11 @@ def run_pipeline(
             flight[i & _RING, _ISSUED], dispatch = issue, float(cycle + delay)
             issued, issue = issue, issue + slots / width
             if flags & TAKEN and core[_CORE.branch_ends_issue] and not is_buffered:
-                issue = float(int(issue + 0.999))
+                issue += max(int(issue + 0.999) - issue, 0.0) * core[_CORE.branch_ends_issue]
+            quicker = 0.0  # some cores slow their simplest vector operations while the scheduler is full
+            if longest == 2 and operations == 1 and domain in (_VECTOR_DOMAIN, _SHUFFLE_DOMAIN):
+                is_crowded = state[_QUEUED + queue] >= core[_CORE.scheduler + queue] * _CROWDED
+                quicker = core[_CORE.uncrowded_vector] * (not is_crowded)
 
             # Its inputs. `result` is when it would be done with its ports free.
             result, chain, producer, carrier, carried_as, moved_domain = 0.0, 0.0, -1.0, 0, 0, _LOAD_DOMAIN
@@ -459,7 +478,10 @@ def run_pipeline(
                         transfer = core[_CORE.load_of_512_bits] * shapes[record, SHAPE.is_512_bits]
                         transfer *= 1 + (flags & SPLIT_LOAD > 0)
                         if len(stalls):
-                            transfer, latency = transfer + stalls[i, STALL.transfer], latency + stalls[i, STALL.load]
+                            transfer, latency = (
+                                transfer + stalls[i, STALL.transfer],
+                                latency + stalls[i, STALL.load],
+                            )
                         if transfer:
                             loaded = float(int(hold(_TRANSFERS, loaded, transfer)))
                         loaded += latency + core[_CORE.aliasing] * is_replayed
@@ -474,9 +496,10 @@ def run_pipeline(
                                 latency = core[
                                     _CORE.same_operand_forwarding if is_same else _CORE.same_base_forwarding
                                 ]
-                                is_renamed = latency < 2
                             else:
-                                latency = core[_CORE.forwarding]
+                                is_word = flags & SAME_WORD and load_size >= 4
+                                latency = core[_CORE.same_word_forwarding if is_word else _CORE.forwarding]
+                            is_renamed = latency < 2
                             if is_renamed:  # the value never goes through memory
                                 loaded, loaded_chain = stores[source, _DATA] + latency, 0.0
                             else:
@@ -521,8 +544,14 @@ def run_pipeline(
                     )
                     if stage == -2:
                         loaded, halves = start, 1 + (flags & SPLIT_LOAD > 0)
-                        is_replayed = bool(flags & ALIASES) and stores[source, _COMMITTED] > start
-                        replays += halves - 1 + is_replayed * core[_CORE.split_aliasing_replays if halves > 1 else _CORE.aliasing_replays]
+                        is_replayed = flags & ALIASES > 0 and columns[i, SOURCE] <= core[_CORE.aliasing_reach]
+                        is_replayed = is_replayed and stores[source, _COMMITTED] > start
+                        replays += (
+                            halves
+                            - 1
+                            + is_replayed
+                            * core[_CORE.split_aliasing_replays if halves > 1 else _CORE.aliasing_replays]
+                        )
                     elif stage == -1:
                         continue
                     elif 0 <= stage < operations:
@@ -539,12 +568,13 @@ def run_pipeline(
                     elif stage > operations:
                         sent = max(sent, start)
                 stage += 1
-            result += late + conflicts * core[_CORE.result_conflict]
-            repeats = shapes[record, SHAPE.repeats]
+            result, chain = result + late + conflicts * core[_CORE.result_conflict] - quicker, chain - quicker
+            repeats, string_bytes = shapes[record, SHAPE.repeats], 0
             if repeats:
                 extra = columns[i, AMOUNT] * core[_CORE.cycles_per_string_step]
                 if repeats == 2:
-                    extra = columns[i, AMOUNT] * store_size * core[_CORE.cycles_per_string_byte]
+                    string_bytes = columns[i, AMOUNT] * shapes[record, SHAPE.element_size]
+                    extra = string_bytes * core[_CORE.cycles_per_string_byte]
                 result, chain = max(result, dispatch) + extra, chain + extra
                 issue = max(issue, issued + extra)
 
@@ -566,7 +596,9 @@ def run_pipeline(
                 )
                 resumed = done - delay + core[_CORE.misprediction]
                 if mispredicted:
-                    fetched = steered = max(fetched, steered) + mispredicted * max(resumed - max(fetched, steered), 0.0)
+                    fetched = steered = max(fetched, steered) + mispredicted * max(
+                        resumed - max(fetched, steered), 0.0
+                    )
 
             retired = max(retired + slots / core[_CORE.retire_width], done)
             flight[i & _RING, _RETIRED] = retired
@@ -647,9 +679,7 @@ def run_pipeline(
             if store_size:
                 totals[out, TOTAL.vector_stores if is_vector else TOTAL.stores] += weight
                 totals[out, TOTAL.store_bytes] += weight * store_size / 64
-                totals[out, TOTAL.string_bytes] += (
-                    weight * store_size * columns[i, AMOUNT] * (repeats > 0) / 64
-                )
+                totals[out, TOTAL.string_bytes] += weight * string_bytes / 64
                 totals[out, TOTAL.wide_stores] += weight * (store_size > 32)
                 totals[out, TOTAL.narrow_stores] += weight * (store_size < 4)
                 totals[out, TOTAL.new_lines] += weight * (flags & NEW_LINE > 0)

@@ -64,6 +64,7 @@ class Core(NamedTuple):
     width: float = 6
     branch_ends_issue: float = 0
     fuses_branches: float = 1
+    fuses_moves: float = 0
     splits_indexed: float = 0
     retire_width: float = 8
     window: float = 320
@@ -76,6 +77,7 @@ class Core(NamedTuple):
     port_choice: float = 0
     vector_port_choice: float = 0
     result_conflict: float = 0
+    uncrowded_vector: float = 0
     # Memory
     load_latency: float = 5
     indexed_load: float = 0
@@ -83,11 +85,13 @@ class Core(NamedTuple):
     wide_load: float = 0
     load_of_512_bits: float = 0
     forwarding: float = 5
+    same_word_forwarding: float = 5
     same_operand_forwarding: float = 5
     same_base_forwarding: float = 5
     vector_forwarding: float = 7
     failed_forwarding: float = 14
     waits_for_store_addresses: float = 0
+    aliasing_reach: float = 16
     aliasing: float = 5
     aliasing_replays: float = 1
     split_aliasing_replays: float = 2

@@ -84,6 +84,7 @@ class Form(NamedTuple):
     fuses: bool  # with a conditional branch that follows it
     is_conditional: bool
     repeats: int  # 1 for a string instruction that goes step by step, and 2 for one that moves whole lines
+    element_size: int  # of a string instruction, in bytes
     varies: bool  # its time depends on the values of its operands
     is_mistimed: bool  # a timing of it in a harness says more about the harness than about the core
 

@@ -30,8 +30,11 @@ _MOVES = re.compile(r"v?mov(?!be|[hl]p|msk)|vp?broadcast(s[sd]|[dq]|[fi]\d)|v?ld
 _LIKE_NOPS = re.compile(r"(endbr\d+|ud[012]|int[13]|hlt|reservednop)\b")
 _CONDITION = re.compile(r"^(j(?!mp)|set|cmov)\w+")
 _WIDTHS = ("r32", "r64", "xmm", "ymm", "zmm", "r16", "r8", "k", "mm")
-# Their timings in a harness are accidents: a hypervisor's trap, a count in rcx or an empty x87 stack.
-_ACCIDENTS = re.compile(r"cpuid|rep .*|f(?!ence).*")
+# Their timings in a harness are accidents: a hypervisor's trap, a count in rcx, an empty x87 stack, or
+# streaming stores to one place.
+_ACCIDENTS = re.compile(
+    r"cpuid|s[gil]dt .*|smsw .*|str .*|rep .*|f(?!ence).*|v?movnt(?!dqa).*|v?maskmov(dqu|q).*"
+)
 
 
 def form_of(record: Instruction) -> Form:
@@ -67,6 +70,7 @@ def _form(form: str, has_equal_inputs: bool, address: str, prefixes: str, loads:
         fuses=mnemonic in _FUSING and not operands.endswith("imm" if has_memory else "?"),
         is_conditional=mnemonic.startswith("j") and mnemonic != "jmp",
         repeats=(2 if mnemonic.startswith(("movs", "stos")) else 1) if form.startswith("rep ") else 0,
+        element_size={"w": 2, "d": 4, "q": 8}.get(mnemonic[-1:], 1) * form.startswith("rep "),
         varies=bool(re.match(r"v?(i?div|sqrt)|f(?!ld|st|add|sub|mul|xch|u?com|chs|abs)", mnemonic)),
         is_mistimed=bool(_ACCIDENTS.fullmatch(form)),
     )

@@ -387,7 +387,7 @@ def independent(variant: Variant) -> Iterator[Exercise]:
     pools, name = targets(variant), variant.form.name
     if variant.form.repeats:
         for size in _STRING_BYTES:
-            elements = size // variant.element_size
+            elements = size // variant.form.element_size
             body = joined(*copies(variant, 4, pools, elements=elements))
             yield Exercise(body.pieces, REPEATS, name, 4, {ELEMENTS: 4 * elements})
         return

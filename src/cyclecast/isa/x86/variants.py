@@ -91,11 +91,6 @@ class Variant:
         return bool(self.record.load.size or self.record.store.size)
 
     @property
-    def element_size(self) -> int:
-        """Of a string instruction, in bytes."""
-        return iced.MemorySizeExt.size(self.decoded.memory_size)
-
-    @property
     def only_moves(self) -> bool:
         """Whether it is a plain load or a plain store."""
         if self.record.store.size:

@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
 from cyclecast.core.pipeline import TOTAL
-from cyclecast.core.table import INPUTS, MOST_PORT_SETS, NO_WAIT, Row
+from cyclecast.core.table import DOMAINS, INPUTS, MOST_PORT_SETS, NO_WAIT, Row
 
 
 class Figure(NamedTuple):
@@ -14,6 +14,7 @@ class Figure(NamedTuple):
     most: float
     step: float
     shown_by: int = TOTAL.instructions
+    is_exact: bool = False  # a timing or a guide gives it, and a fit would only bend it
 
     def near(self, value: float) -> list[float]:
         steps = (value + n * self.step for n in (-4, -2, -1, 1, 2, 4))
@@ -27,7 +28,9 @@ FIGURES = {
     "vector_port_choice": Figure(0, 3, 1),
     "waits_for_store_addresses": Figure(0, 1, 1),
     "splits_indexed": Figure(0, 1, 1, TOTAL.indexed),
-    "branch_ends_issue": Figure(0, 1, 1),
+    "branch_ends_issue": Figure(0, 1, 0.25),
+    "fuses_moves": Figure(0, 1, 1, TOTAL.eliminated),
+    "uncrowded_vector": Figure(0, 1, 1, TOTAL.domains + DOMAINS.index("vector")),
     "branch_ends_fetch": Figure(0, 1, 1),
     "result_conflict": Figure(0, 4, 0.25, TOTAL.conflicts),
     "taken_branch": Figure(0.5, 3, 0.25),
@@ -37,17 +40,19 @@ FIGURES = {
     "fetch_width": Figure(4, 16, 1),
     "line_crossing": Figure(0, 2, 0.25, TOTAL.line_crossings),
     "loop_buffer": Figure(0, 160, 16),
-    "load_latency": Figure(3, 7, 1, TOTAL.loads),
-    "indexed_load": Figure(0, 1, 1, TOTAL.indexed),
-    "vector_load_latency": Figure(4, 10, 1, TOTAL.vector_loads),
-    "wide_load": Figure(0, 2, 1, TOTAL.vector_loads),
+    "load_latency": Figure(3, 7, 1, is_exact=True),
+    "indexed_load": Figure(0, 1, 1, is_exact=True),
+    "vector_load_latency": Figure(4, 10, 1, is_exact=True),
+    "wide_load": Figure(0, 2, 1, is_exact=True),
     "load_of_512_bits": Figure(0, 2, 0.0625, TOTAL.wide_loads),
     "store_blocks_loads": Figure(0, 2, 0.125, TOTAL.wide_stores),
     "forwarding": Figure(2, 14, 0.5, TOTAL.forwarded),
+    "same_word_forwarding": Figure(0, 14, 0.5, TOTAL.forwarded),
     "same_operand_forwarding": Figure(0, 14, 0.5, TOTAL.renamed),
     "same_base_forwarding": Figure(0, 14, 0.5, TOTAL.renamed),
     "vector_forwarding": Figure(2, 14, 0.5, TOTAL.forwarded),
     "failed_forwarding": Figure(6, 30, 1, TOTAL.failed_forwards),
+    "aliasing_reach": Figure(2, 128, 4, TOTAL.aliases),
     "aliasing": Figure(0, 20, 1, TOTAL.aliases),
     "aliasing_replays": Figure(0, 4, 0.25, TOTAL.replays),
     "split_aliasing_replays": Figure(0, 8, 0.5, TOTAL.split_aliases),
@@ -62,14 +67,14 @@ FIGURES = {
     "scheduler": Figure(16, 200, 8),
     "vector_scheduler": Figure(0, 240, 24),
     "memory_scheduler": Figure(0, 200, 16),
-    "window": Figure(96, 800, 32),
-    "load_queue": Figure(32, 320, 16),
-    "store_queue": Figure(24, 160, 8, TOTAL.new_lines),
+    "window": Figure(96, 800, 32, is_exact=True),
+    "load_queue": Figure(32, 320, 16, is_exact=True),
+    "store_queue": Figure(24, 160, 8, is_exact=True),
     "retire_width": Figure(4, 16, 2),
     "dispatch_delay": Figure(1, 9, 1),
     "foreseen_branches": Figure(8, 2000, 16, TOTAL.exits),
-    "misprediction": Figure(8, 30, 2, TOTAL.exits),
-    "empty_call": Figure(0, 30, 1, TOTAL.exits),
+    "misprediction": Figure(10, 22, 2, TOTAL.exits),
+    "empty_call": Figure(0, 40, 1, TOTAL.exits),
 }
 BYPASS = Figure(0, 2, 1)
 
@@ -83,11 +88,14 @@ def row_changes(
 ) -> Iterator[Row]:
     """`inputs` are those that the form has. `gaps` are the cycles that some figures lack, for each use."""
     named = [name for name in INPUTS if name in inputs]
+    is_compound = sum(count for _, count in row.ports) > 1  # one operation waits alike for every input
     steps = {-1, 1, *(_rounded(gap) for gap in gaps)} - {0}
     for step in sorted(steps | ({-0.1, 0.1} if not row.ports else set())):
-        if row.latency + step >= bool(row.ports):
+        if bool(row.ports) <= row.latency + step and (
+            row.ports or row.slots > 1 or "copies" in inputs and row.latency + step < 1
+        ):
             yield row._replace(latency=row.latency + step)
-        for name in named if len(named) > 1 else ():
+        for name in named if len(named) > 1 and is_compound else ():
             if (latency := row.latency_from(name)) != NO_WAIT and latency + step >= 0:
                 yield _with_input(row, name, latency + step)
     for name in sorted({"unneeded", "destination", "merged"}.intersection(inputs)):
@@ -96,7 +104,9 @@ def row_changes(
         fewer = tuple((ports, (count + 1) // 2) for ports, count in row.ports)
         yield row._replace(slots=row.slots // 2, ports=fewer, busy=row.busy / 2)
     for step in (-1, 1):
-        if row.slots + step >= 1 and (row.slots > 1 or len(row.ports) > 1 or row.throughput > 1 or row.source == "derived"):
+        if row.slots + step >= 1 and (
+            row.slots > 1 or len(row.ports) > 1 or row.throughput > 1 or row.source == "derived"
+        ):
             yield row._replace(slots=row.slots + step)
         for result in ("other_result", "flags_result"):
             if result in inputs and row.latency + getattr(row, result) + step >= 0:

@@ -82,7 +82,7 @@ def _string_figures(timed: Mapping[str, list[Timing]], known: dict[str, Variant]
             slope = (
                 (found[1].cycles - found[0].cycles)
                 / elements
-                / (known[name].element_size if repeats == 2 else 1)
+                / (known[name].form.element_size if repeats == 2 else 1)
             )
             figure = "cycles_per_string_byte" if repeats == 2 else "cycles_per_string_step"
             slopes.setdefault(figure, []).append(slope)
@@ -95,6 +95,7 @@ def _core(base: Core, layout: Layout, units: Mapping[str, int], figures: Mapping
         if name in figures:
             cycles = max(0, figures[name] - figures.get(less, 0))
             own[name] = round(4 * cycles) / 4 if name in _PACES else snapped(cycles)
+    own["same_word_forwarding"] = own.get("forwarding", base.same_word_forwarding)
     for name in ("fetch_width", "retire_width"):
         own[name] = max(getattr(base, name), layout.width)
     return base._replace(
@@ -129,7 +130,7 @@ def _with_sizes(table: CoreTable, labels: Table) -> Core:
     for name in set(names).intersection(_SIZES):  # so that none hides another at first
         error(name, FIGURES[name].most)
     for name in names * 2:
-        least, most, step, _ = FIGURES[name]
+        least, most, step, *_ = FIGURES[name]
         values: Sequence[float] = np.arange(least, most + 1, min(step, 8)).tolist()
         before = getattr(table.core, name)
         found[name] = min(values, key=lambda value: (error(name, value), abs(value - before)))

@@ -255,6 +255,6 @@ class RowReader:
         short, core = min(timings, key=lambda each: each.beside[ELEMENTS]), self._core
         each = core.cycles_per_string_step
         if variant.form.repeats == 2:
-            each = core.cycles_per_string_byte * variant.element_size
+            each = core.cycles_per_string_byte * variant.form.element_size
         start = max(1, round((short.cycles - each * short.beside[ELEMENTS]) / short.copies))
         return Row(self._layout.width, ((self._layout.units[INTEGER], 1),), start, start, source="measured")

@@ -46,7 +46,7 @@ class _Bar(NamedTuple):
     share: float
 
 
-_FIGURE, _LOOSE, _LATENCY, _UNITS = _Bar(0, 0), _Bar(0.03, 0.05), _Bar(0.06, 0.2), _Bar(0.14, 1)
+_FIGURE, _LOOSE, _LATENCY, _UNITS = _Bar(0, 0.004), _Bar(0.03, 0.05), _Bar(0.06, 0.2), _Bar(0.14, 1)
 
 
 class _Sample(NamedTuple):
@@ -66,9 +66,13 @@ class Search:
         self._bound = [self._machine.bind(examples.executions) for examples in sets]
         self._inputs: dict[str, set[str]] = defaultdict(set)
         self._uses = [self._count_uses(examples) for examples in sets]
-        vector_ports = max((ports for name, ports in table.units.items() if "vector" in name), key=int.bit_count, default=0)
+        vector_ports = max(
+            (ports for name, ports in table.units.items() if "vector" in name), key=int.bit_count, default=0
+        )
         self._port_sets = {
-            is_vector: sorted({ports for ports in table.units.values() if not is_vector or not ports & ~vector_ports})
+            is_vector: sorted(
+                {ports for ports in table.units.values() if not is_vector or not ports & ~vector_ports}
+            )
             for is_vector in (False, True)
         }
         self._totals: list[Floats] = []
@@ -98,7 +102,7 @@ class Search:
         """Call `errors` first."""
         core, bypasses = self._machine.core, self._machine.bypasses
         for name, figure in FIGURES.items():
-            if time.monotonic() < deadline:
+            if time.monotonic() < deadline and not figure.is_exact:
                 at = Core._fields.index(name)
                 sample = self._sample(
                     [totals[:, figure.shown_by] > 0 for totals in self._totals], _FIGURE_SAMPLE
@@ -140,7 +144,9 @@ class Search:
         blocks, numbers = executions.blocks, []
         for record in blocks.instructions:
             name = machine.find(self._forms.row_name(record)).name
-            self._inputs[name] |= _inputs_of(record) | ({"vector"} if self._forms.form_of(record).is_vector else set())
+            self._inputs[name] |= _inputs_of(record) | (
+                {"vector"} if self._forms.form_of(record).is_vector else set()
+            )
             numbers.append(machine.numbers[name])
         paths = len(examples.labels)
         path = np.repeat(np.arange(paths), np.diff(executions.starts))
@@ -180,7 +186,12 @@ class Search:
             large = sorted({round(gap, 1) for gap in gaps if abs(gap) > 0.2})
             return list(
                 dict.fromkeys(
-                    row_changes(row, self._inputs[name], self._port_sets["vector" in self._inputs[name]], large[:: len(large) // 4 + 1])
+                    row_changes(
+                        row,
+                        self._inputs[name],
+                        self._port_sets["vector" in self._inputs[name]],
+                        large[:: len(large) // 4 + 1],
+                    )
                 )
             )
 
@@ -188,7 +199,9 @@ class Search:
             self._machine.rows[number] = row_numbers(row)
 
         first = self._rows[name]
-        is_loose = first.source == "derived" or first.slots > _MOST_EXACT_SLOTS or first.busy or not first.ports
+        is_loose = (
+            first.source == "derived" or first.slots > _MOST_EXACT_SLOTS or first.busy or not first.ports
+        )
 
         def bar(row: Row, other: Row) -> _Bar:
             """Units change only where an exercise shows it, or they would soak up other errors."""
@@ -226,14 +239,19 @@ class Search:
                 exact, needed = exact_before - losses(option, pure), bar(value, option)
                 proven = float(exact @ pure.weights)
                 share = 0.0 if proven > 0 and exact.max() >= needed.exercise else needed.share
-                if share < 1 and (gain := (before - losses(option, first)).sum() * scale + proven) > _LEAST_GAIN:
+                if (
+                    share < 1
+                    and (gain := (before - losses(option, first)).sum() * scale + proven) > _LEAST_GAIN
+                ):
                     tried.append((gain, option, proven, share))
             best, most = value, _LEAST_GAIN
             before = losses(value, sample) if tried else before
             for _, option, proven, share in sorted(tried, key=lambda each: -each[0])[:_FINALISTS]:
                 gains = before - losses(option, sample)
                 luck = _SURENESS * np.sqrt(len(gains)) * gains.std() if len(gains) > 1 else 0.0
-                if (sure := gains.sum() - max(luck, share * before.sum()) + proven * (not share or proven < 0)) > most:
+                if (
+                    sure := gains.sum() - max(luck, share * before.sum()) + proven * (not share or proven < 0)
+                ) > most:
                     best, most = option, sure
             put(best)
             if best == value:
