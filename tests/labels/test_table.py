@@ -31,6 +31,8 @@ def saved(tmp_path, content, name="table.csv"):
         'Measured on Tuesday, hex and all\n\n"hex", "cycles"\n\n"4801d8", "1.5"\n,\n0090 , 2 \n\n',
         "sep=;\nhex;cycles;;\n4801d8;1.5;;\nhex;cycles;;\n0090;2\n",
         "```csv\nhex,cycles\n4801d8,1.5\n0090,2\n```\n",
+        '````csv title="a.csv"\nhex,cycles\n4801d8,1.5\n0090,2\n````\ngave\n```\nan error, sorry\n```',
+        "| hex | cycles |\n|---|--:|\n| 4801d8 | 1.5 |\n| 0090 | 2 |\n",
         "Here they are, as asked:\n\n~~~\n4801d8,150\n0090,200\n~~~\nThanks, all.",
         "4801d8,150.000000\n,47.0\n0090,200\n",  # BHive: no header, and cycles per 100 iterations
         gzip.compress(b"hex,cycles\n4801d8,1.5\n0090,2\n"),

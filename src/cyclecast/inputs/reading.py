@@ -12,7 +12,7 @@ from cyclecast.inputs.formats import MAX_BINARY_BYTES
 
 HEAD_BYTES = 64  # enough for `is_binary`
 MAX_PASTE_BYTES = 64 << 20
-FENCE = re.compile(r" *(?:```|~~~)[\w+ -]*")  # Markdown's
+FENCE = re.compile(r" *+(?:`{3,}+|~{3,}+)[\w+ #.={}\"-]*")  # Markdown's
 _CHUNK_BYTES = 1 << 20
 _OPENING_BYTES = 4096
 _RECORD = re.compile(r"(?<![^\r\n])[ \t]*(?::|S[0-9])[0-9A-Fa-f]{8,}[ \t]*(?![^\r\n])")

@@ -1,6 +1,8 @@
 """Telling a table from a paste."""
 
 import re
+from collections.abc import Iterable, Iterator
+from itertools import groupby
 
 from cyclecast.inputs.reading import FENCE, decoded
 from cyclecast.isa.evidence import signs_in
@@ -32,6 +34,21 @@ def opens_with_fence(opening: str) -> bool:
     return False
 
 
+def fenced_rows(lines: Iterable[str], key: str) -> Iterator[str]:
+    """The lines, empty outside the fenced blocks that name the column `key` or hold hex."""
+    is_inside = False
+    for is_fence, group in groupby(lines, lambda line: bool(FENCE.fullmatch(line.rstrip()))):
+        block = list(group)
+        is_inside ^= is_fence and len(block) % 2 == 1
+        opening = block[:_ROWS_LOOKED_AT] if is_inside and not is_fence else []
+        is_kept = any(key in _cells(line) or _HEX_CELL.search(line.rstrip()) for line in opening)
+        yield from block if is_kept else "\n" * len(block)
+
+
+def _cells(line: str) -> list[str]:
+    return [cell.strip(' "\r\n').casefold() for cell in _SEPARATOR.split(line)]
+
+
 def _is_text_table(opening: str) -> bool:
     """Whether a text that starts like this has a header with a `hex` column, or is one of BHive's files.
 
@@ -39,7 +56,7 @@ def _is_text_table(opening: str) -> bool:
     """
     lines = re.split(r"\r\n?|\n", opening, maxsplit=_HEADER_SEARCH_LINES + _ROWS_LOOKED_AT)[:-1] or [opening]
     for index, line in enumerate(lines[:_HEADER_SEARCH_LINES]):
-        if "hex" in (cell.strip(' "').casefold() for cell in _SEPARATOR.split(line)) and not signs_in([line]):
+        if "hex" in _cells(line) and not signs_in([line]):
             rows = [row for row in lines[index + 1 :][:_ROWS_LOOKED_AT] if row.strip()]
             if not signs_in(lines) or 2 * sum(bool(_HEX_CELL.search(row)) for row in rows) > len(rows):
                 return True

@@ -10,8 +10,8 @@ from itertools import chain, islice
 from typing import Any, NamedTuple, TextIO
 
 from cyclecast.errors import CyclecastError
-from cyclecast.inputs.reading import FENCE, encoding_of
-from cyclecast.inputs.tables import opens_with_fence
+from cyclecast.inputs.reading import encoding_of
+from cyclecast.inputs.tables import fenced_rows, opens_with_fence
 from cyclecast.labels.shapes import check_size, check_titles, column_key
 
 MAX_LINE_CHARACTERS = 16 << 20
@@ -42,7 +42,7 @@ def read_csv(file: Any, name: str, key: str = "hex") -> Sheet:
     With no header, hex and a number are `hex` and `cycles`.
     """
     try:
-        text = _unfenced(_text(file, name), name)
+        text = _unfenced(_text(file, name), name, key)
         layout = _layout(text, name, key)
         _check_size(text, len(layout.titles), name)
         return _read_rows(text, layout, name)
@@ -76,20 +76,14 @@ def _text(file: Any, name: str) -> TextIO:
     return io.TextIOWrapper(file, encoding_of(head), newline="")
 
 
-def _unfenced(text: TextIO, name: str) -> TextIO:
+def _unfenced(text: TextIO, name: str, key: str) -> TextIO:
     """Where Markdown's fence opens before any row, only what fences enclose. Every line keeps its number."""
     opening = text.read(_CHUNK)
     text.seek(0)
     if not opens_with_fence(opening):
         return text
     _check_size(text, 1, name)
-    kept, is_inside = io.StringIO(newline=""), False
-    for line in text:
-        is_fence = bool(FENCE.fullmatch(line.rstrip()))
-        is_inside ^= is_fence
-        kept.write(line if is_inside and not is_fence else "\n")
-    kept.seek(0)
-    return kept
+    return io.StringIO("".join(fenced_rows(text, key)), newline="")
 
 
 def _layout(text: TextIO, name: str, key: str) -> _Layout:
@@ -136,7 +130,7 @@ def _read_rows(text: TextIO, layout: _Layout, name: str) -> Sheet:
     lines, width, row = [], len(titles), []
     for row in reader:
         if len(row) != width or not row[0].strip() or row[-1] == titles[-1]:
-            if not any(map(str.strip, row)) or _is_header(row, titles):
+            if not any(map(str.strip, row)) or _is_header(row, titles) or _is_rule(row, separator):
                 continue
             if any(map(str.strip, row[width:])):
                 line = above + reader.line_num
@@ -161,6 +155,11 @@ def _read_rows(text: TextIO, layout: _Layout, name: str) -> Sheet:
 def _is_header(row: list[str], titles: list[str]) -> bool:
     """Joined files repeat it, each with its own byte-order mark."""
     return row[1:] == titles[1:] and row[0].lstrip("\ufeff").strip('"') == titles[0]
+
+
+def _is_rule(row: list[str], separator: str) -> bool:
+    """A Markdown table has one under its header."""
+    return separator == "|" and all(re.fullmatch(r"(?::?-+:?)? *", cell) for cell in row)
 
 
 def _move(cells: list[str], columns: list[list[str]]) -> None:

@@ -45,7 +45,7 @@ def _from_debugger(line: str) -> str:
 
 
 def _from_iars_list(lines: list[str]) -> list[str]:
-    """Lines of code start with a backslash. If any bytes are dots, left to the linker, only the text is used."""
+    """Code follows a backslash. If any bytes are dots, left to the linker, only the text is used."""
     code = [
         line.strip()[1:].removesuffix(" (+1)") if line.lstrip().startswith("\\") else "" for line in lines
     ]
