@@ -22,7 +22,7 @@ from cyclecast.inputs.elf import load_elf
 from cyclecast.inputs.image import Image
 from cyclecast.inputs.raw import load_raw
 from cyclecast.isa import AARCH64
-from cyclecast.isa.arm.values import decode_run
+from cyclecast.isa.arm.effects import decode_run
 
 LINE = re.compile(
     r"^ *([0-9a-f]+):\t(?:[0-9a-f]{4} [0-9a-f]{4}|[0-9a-f]{4}|[0-9a-f]{8}) +\t(.*)$", re.MULTILINE

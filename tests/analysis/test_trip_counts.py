@@ -60,10 +60,10 @@ def test_counts_match_a_real_run(source, compiler, level):
 @pytest.mark.parametrize("level", ["-O0", "-O2", "-Os"])
 def test_arm_counts_match_a_run_of_the_same_source(source, target, level):
     output = run(build(source, "-O0", "-fno-unroll-loops", compiler="gcc"))
-    check_counts(build_arm(source, target, level, "-fno-unroll-loops", "-c"), output, target == "clang-m0")
+    check_counts(build_arm(source, target, level, "-fno-unroll-loops", "-c"), output)
 
 
-def check_counts(binary, output, tests_old_copies=False):
+def check_counts(binary, output):
     functions = {
         each.name: each for each in recover_program(load_elf(binary.read_bytes(), "loops")).functions
     }
@@ -82,8 +82,7 @@ def check_counts(binary, output, tests_old_copies=False):
             body = next(at for at, block in enumerate(path) if block.callee == "tick")
             assert loop.trip_count == ticks + (test < body), index
             counted.append(index)
-    assert set(counted) <= set(range(COUNTABLE))
-    assert len(counted) >= COUNTABLE - 2 * tests_old_copies  # as in: cmp r4, r5; mov r4, r6
+    assert counted == list(range(COUNTABLE))
 
 
 @pytest.mark.parametrize(("level", "counts"), [("-O0", [101, 100]), ("-O2", [100, 99])])

@@ -19,7 +19,10 @@ from cyclecast.isa.control import (
     JUMP_SLOT,
     RETURN,
     RETURN_IF,
+    TRAP,
 )
+
+_BEYOND = 1 << 65  # every address
 
 
 @dataclass(slots=True)
@@ -38,11 +41,11 @@ def build_graph(image: Image, callees: Callees, main: Trace, parts: list[Trace])
         targets.update([target for _, kind, target in trace.runs.values() if kind in (BRANCH, JUMP)])
         targets.update(*trace.tables.values())
     graph = Graph(notes=[note for trace in traces for note in trace.notes])
-    ordered = sorted(targets)
-    endings: list[tuple[Run, Trace]] = []
+    ordered = [*sorted(targets), _BEYOND]
+    pieces = []
     for trace in traces:
         first = len(graph.blocks)
-        _cut(image, callees, trace, ordered, graph.blocks, endings)
+        pieces.append((trace, first, _cut(image, callees, trace, ordered, graph.blocks)))
         if trace is main:
             graph.entry = first  # the span's start, unless that is undecodable
         else:
@@ -50,7 +53,8 @@ def build_graph(image: Image, callees: Callees, main: Trace, parts: list[Trace])
     index_at = {block.address: index for index, block in enumerate(graph.blocks)}
     for target in targets - index_at.keys():
         _aim_at_holder(graph, index_at, target)
-    _join(graph, callees, index_at, endings)
+    for piece in pieces:
+        _join(graph, callees, index_at, *piece)
     for index in graph.exits:
         graph.blocks[index].returns = True
     if graph.blocks and main.span.reader.checks_stack(main.span.start):
@@ -65,44 +69,49 @@ def _cut(
     trace: Trace,
     targets: list[int],
     blocks: list[Block],
-    endings: list[tuple[Run, Trace]],
-) -> None:
-    """Split runs where jumps enter them, and drop the padding after calls that do not return."""
+) -> list[Run]:
+    """Split runs where jumps enter them, and drop the padding after calls that do not return.
+
+    Returns how each new block ends. Any call that the code goes on from is a CALL, and any other a TRAP.
+    """
+    endings: list[Run] = []
     span, marks = trace.span, trace.marks
     base = span.start
     region = image.code_at(base)
     assert region is not None
     code = region.data[base - region.address : span.end - region.address]
     upcoming = bisect_right(targets, base - 1)
-    count = len(targets)
-    is_dead = False
+    split, count, is_dead = targets[upcoming], marks.count, False
     for start, run in sorted(trace.runs.items()):
         end, kind, _ = run
-        while upcoming < count and targets[upcoming] < start:
+        while split < start:
             upcoming += 1
+            split = targets[upcoming]
         if is_dead:
-            start = span.reader.skip_padding(start, min(end, targets[upcoming]) if upcoming < count else end)
+            start = span.reader.skip_padding(start, min(end, split))
             if start == end:
                 continue
-            start = trace.instruction_holding(start)
-        while upcoming < count and (split := targets[upcoming]) < end:
+            start, is_dead = trace.instruction_holding(start), False
+        while split < end:
+            if (
+                split > start
+                and (at := split if marks[split - base] else trace.instruction_holding(split)) > start
+            ):
+                first, stop = start - base, at - base
+                blocks.append(Block(start, code[first:stop], count(1, first, stop), []))
+                endings.append((at, FALL, 0))
+                start = at
             upcoming += 1
-            if not marks[split - base]:
-                split = trace.instruction_holding(split)
-            if split > start:
-                instructions = marks.count(1, start - base, split - base)
-                blocks.append(Block(start, code[start - base : split - base], instructions, []))
-                endings.append(((split, FALL, 0), trace))
-                start = split
-        blocks.append(
-            Block(start, code[start - base : end - base], marks.count(1, start - base, end - base), [])
-        )
-        endings.append((run, trace))
-        is_dead = (
-            CALL <= kind <= CALL_INDIRECT
-            and kind != CALL_IF
-            and not callees.describe_call(span, start, run).returns
-        )
+            split = targets[upcoming]
+        first, stop = start - base, end - base
+        block = Block(start, code[first:stop], count(1, first, stop), [])
+        if CALL <= kind <= CALL_INDIRECT:
+            block.callee, returns, block.callee_address = callees.describe_call(span, start, run)
+            is_dead = not returns and kind != CALL_IF
+            run = end, TRAP if is_dead or end == span.end else CALL, 0
+        blocks.append(block)
+        endings.append(run)
+    return endings
 
 
 def _aim_at_holder(graph: Graph, index_at: dict[int, int], target: int) -> None:
@@ -113,17 +122,18 @@ def _aim_at_holder(graph: Graph, index_at: dict[int, int], target: int) -> None:
         graph.notes.append(f"jump into the middle of an instruction at {target:#x}")
 
 
-def _join(graph: Graph, callees: Callees, index_at: dict[int, int], endings: list[tuple[Run, Trace]]) -> None:
-    for index, (block, ((end, kind, target), trace)) in enumerate(zip(graph.blocks, endings, strict=True)):
+def _join(
+    graph: Graph, callees: Callees, index_at: dict[int, int], trace: Trace, first: int, endings: list[Run]
+) -> None:
+    blocks = graph.blocks
+    for index, (end, kind, target) in enumerate(endings, first):
+        block = blocks[index]
         successors = block.successors
-        leaves = False
-        if CALL <= kind <= CALL_INDIRECT:
-            block.callee, returns, block.callee_address = callees.describe_call(
-                trace.span, block.address, (end, kind, target)
-            )
-            if (returns or kind == CALL_IF) and end < trace.span.end and end in index_at:
+        if kind == CALL:
+            if end in index_at:
                 successors.append(index_at[end])
             continue
+        leaves = False
         if kind <= BRANCH:
             if end in index_at:
                 successors.append(index_at[end])

@@ -8,6 +8,7 @@ from cyclecast.analysis.names import demangle
 from cyclecast.analysis.program import INDIRECT, SYSTEM
 from cyclecast.analysis.spans import Span
 from cyclecast.analysis.traversal import Run, Tracer
+from cyclecast.isa import backend
 from cyclecast.isa.control import (
     BRANCH,
     CALL,
@@ -21,6 +22,7 @@ from cyclecast.isa.control import (
     SYSTEM_CALL,
     TRAP,
 )
+from cyclecast.isa.semantics import REGISTER, ZERO_EXTEND, Expression
 
 _NEVER_RETURNS = re.compile(
     r"abort|_?exit|_Exit|quick_exit|thrd_exit|pthread_exit|v?errx?|_{0,2}(sig)?longjmp(_chk)?"
@@ -87,9 +89,20 @@ class Callees:
         """The same for the call that ends the run at `start`, whose arguments may matter."""
         end, kind, target = run
         described = self._described.get((kind, target)) or self.describe(kind, target)
-        if described.name in _EXITS_UNLESS_ZERO and span.reader.first_argument(start, end):
+        if described.name in _EXITS_UNLESS_ZERO and self._first_argument(span, start, end):
             return described._replace(returns=described.address is not None and described.returns)
         return described
+
+    def _first_argument(self, span: Span, start: int, end: int) -> int | None:
+        """Of the call that ends this run, if the run sets it to a constant."""
+        semantics = backend(span.reader.isa, "semantics")
+        instructions, masks = semantics.decode(start, self._image.read(start, end - start))
+        value: Expression = REGISTER, semantics.FIRST_ARGUMENT
+        for instruction, mask in zip(reversed(instructions), reversed(masks), strict=True):
+            if isinstance(value, tuple) and value[0] == REGISTER and mask >> value[1] & 1:
+                value = semantics.meaning(instruction).results.get(value[1])
+                value = value[2] if isinstance(value, tuple) and value[0] == ZERO_EXTEND else value
+        return value if isinstance(value, int) else None
 
     def _stub_slot(self, address: int) -> int | None:
         reader = self._tracer.spans.reader_at(address)
@@ -190,7 +203,7 @@ class Callees:
             if (
                 end == span.end
                 or (span.reader.pools and not trace.is_decoded(end))
-                or (is_fatal and span.reader.first_argument(address, end))
+                or (is_fatal and self._first_argument(span, address, end))
             ):
                 return []
             return [(callee, end)]

@@ -104,18 +104,22 @@ def _immediate_dominators(predecessors: list[list[int]], search: Search) -> list
         parent = search.parent[node]
         if parent < 0:
             continue
+        least = number_of[parent]
         for source in predecessors[node]:
-            candidate = semi[source if ancestor[source] < 0 else lowest(source)]
-            if candidate < semi[node]:
-                semi[node] = candidate
+            if source != parent:
+                candidate = semi[source if ancestor[source] < 0 else lowest(source)]
+                if candidate < least:
+                    least = candidate
+        semi[node] = least
         ancestor[node] = parent
-        if semi[node] == number_of[parent]:
+        if least == number_of[parent]:
             immediate[node] = parent
         else:
-            buckets.setdefault(order[semi[node]], []).append(node)
-        for waiting in buckets.pop(parent, ()):
-            low = lowest(waiting)
-            immediate[waiting] = low if semi[low] < semi[waiting] else parent
+            buckets.setdefault(order[least], []).append(node)
+        if parent in buckets:
+            for waiting in buckets.pop(parent):
+                low = lowest(waiting)
+                immediate[waiting] = low if semi[low] < semi[waiting] else parent
     for node in order:
         if immediate[node] >= 0 and immediate[node] != order[semi[node]]:
             immediate[node] = immediate[immediate[node]]

@@ -66,11 +66,17 @@ def _levels(
         if level is not None and loops[level].header == node:
             levels[loops[level].parent][node] = []
     # Postorder puts a loop's later exits, its normal end among them, ahead of its early breaks.
+    root, blocks = search.root, graph.blocks
     for node in search.postorder:
-        for successor in graph.blocks[node].successors:
-            if search.root[successor] != search.root[node] or (node, successor) in unlikely:
+        own = innermost[node]
+        header = -1 if own is None else loops[own].header
+        for successor in blocks[node].successors:
+            if root[successor] != root[node] or (unlikely and (node, successor) in unlikely):
                 continue
-            level, source = innermost[node], node
+            if innermost[successor] == own:
+                levels[own][node].append(_END if successor == header else successor)
+                continue
+            level, source = own, node
             while level is not None and successor not in levels[level]:
                 source, level = loops[level].header, loops[level].parent
             is_back = level is not None and successor == loops[level].header

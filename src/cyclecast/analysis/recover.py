@@ -1,6 +1,5 @@
 """From an image to its functions, blocks and loops."""
 
-from cyclecast.analysis import arm_trip_counts
 from cyclecast.analysis.blocks import Graph, build_graph
 from cyclecast.analysis.callees import Callees
 from cyclecast.analysis.dominators import depth_first
@@ -17,7 +16,7 @@ from cyclecast.analysis.values.clobbers import Clobbers
 from cyclecast.analysis.values.flow import Flow
 from cyclecast.errors import CyclecastError
 from cyclecast.inputs.image import Image
-from cyclecast.isa import X86_64, backend
+from cyclecast.isa import backend
 
 MAX_FOLLOWED_CALLEES = 2000
 
@@ -123,11 +122,7 @@ def _function(image: Image, clobbers: Clobbers, name: str, span: Span, graph: Gr
     nest = find_loops(successors, search)
     function.loops = nest.loops
     function.notes += [f"irreducible cycle at {blocks[node].address:#x}" for node in nest.irreducible]
-    unlikely: set[tuple[int, int]] = set()
-    if isa == X86_64:
-        unlikely = add_trip_counts(image, span.reader, clobbers, Flow(graph, search, nest))
-    else:
-        arm_trip_counts.add_trip_counts(isa, image, graph, nest)
+    unlikely = add_trip_counts(image, span.reader, clobbers, Flow(graph, search, nest))
     widths = [0] * len(nest.loops)
     if len(nest.loops) > 1:
         vector_bytes = backend(isa, "vectors").vector_bytes

@@ -26,6 +26,7 @@ Run = tuple[int, int, int]  # end, kind of transfer, target
 # Work allowed for each byte of a span, which keeps the time linear whatever the bytes are.
 _SEARCH_STEPS_PER_BYTE = 16
 _MISREAD_BYTES_PER_BYTE = 4
+_ONE = bytearray(b"\1")  # a slice takes this without a copy, unlike bytes
 
 
 class Trace:
@@ -197,13 +198,16 @@ class _Explorer:
         trace, base, limit = self.trace, self._span.start, self._span.end
         marks, covered, runs, read_run = trace.marks, trace.covered, trace.runs, self._span.reader.run
         reader, pools = self._span.reader, self._span.reader.pools
-        jumps = []
+        jumps, order = [], self._order
         while pending and self._patience > 0:
             start = pending.pop()
             while start < limit and not covered[start - base]:
                 end, kind, target = run = read_run(start, marks, base)
-                if (clash := covered.find(1, start - base, end - base)) >= 0:
-                    end, kind, target = run = self._cut_short(start, end, base + clash), INVALID, 0
+                first, stop = start - base, end - base
+                if 1 in covered[first:stop]:
+                    clash = base + covered.find(1, first, stop)
+                    end, kind, target = run = self._cut_short(start, end, clash), INVALID, 0
+                    stop = end - base
                 if kind == INVALID:
                     if end == start and pools and pools.holds(start):
                         break
@@ -211,8 +215,8 @@ class _Explorer:
                     if end == start:
                         break
                 runs[start] = run
-                self._order.append(start)
-                covered[start - base : end - base] = b"\1" * (end - start)
+                order.append(start)
+                covered[first:stop] = _ONE * (end - start)
                 if kind == BRANCH or kind == JUMP:  # noqa: SIM109 (faster than building a tuple)
                     if base <= target < limit:
                         pending.append(target)

@@ -4,7 +4,7 @@ An expression is an integer, None for a value that is not followed, or a tuple t
 Arithmetic is on 64 bits, so an instruction that works on fewer extends its operands or its result.
 """
 
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from typing import Any, NamedTuple, Protocol
 
 Expression = Any
@@ -75,6 +75,9 @@ class Semantics(Protocol):
 
     def decode(self, address: int, code: bytes) -> tuple[list[Any], list[int]]:
         """The instructions, and what each writes. That leaves out what a callee does."""
+
+    def may_copy(self, instruction: Any, registers: Container[int]) -> bool:
+        """Whether it may copy one of these, add to one or store at an index from one. A quick test."""
 
     def meaning(self, instruction: Any) -> Meaning: ...
 

@@ -1,5 +1,6 @@
 """A function's levels of nesting, and the ways out of each."""
 
+from collections.abc import Iterator
 from functools import cached_property
 
 from cyclecast.analysis.blocks import Graph
@@ -20,6 +21,11 @@ class Flow:
         successors = self.graph.blocks[block].successors
         return [*successors, RETURN] if block in self.graph.exits else successors
 
+    def previous(self, block: int) -> int:
+        """The block before it on one short path from the entry, or -1."""
+        above = self.nest.dominators.immediate[block]
+        return above if above in self.nest.predecessors[block] else self.search.parent[block]
+
     def exits(self, loop: int) -> list[Edge]:
         """The edges that leave a loop, other than into an error."""
         if loop not in self._exits:
@@ -32,6 +38,12 @@ class Flow:
                 ]
             self._exits[loop] = edges
         return self._exits[loop]
+
+    def around(self, loop: int | None) -> Iterator[int]:
+        """The loop and those that hold it."""
+        while loop is not None:
+            yield loop
+            loop = self.nest.loops[loop].parent
 
     def child(self, loop: int | None, block: int) -> int | None:
         """The loop directly inside `loop` that `block` heads."""

@@ -23,7 +23,8 @@ from cyclecast.analysis.values.linear import (
     reduced,
     unknown,
 )
-from cyclecast.analysis.values.stack import Stack
+from cyclecast.analysis.values.screening import Screen
+from cyclecast.analysis.values.stack import Exposure, Stack
 from cyclecast.inputs.image import Image
 from cyclecast.isa import semantics as s
 from cyclecast.isa.semantics import OPPOSITE, Comparison, Expression
@@ -39,11 +40,22 @@ _T = TypeVar("_T")
 class Values:
     """What the scopes of one function share."""
 
-    def __init__(self, image: Image, flow: Flow, code: Code, stack: Stack, definitions: Definitions) -> None:
-        self.image, self.flow, self.code, self.stack, self.definitions = image, flow, code, stack, definitions
+    def __init__(
+        self, image: Image, flow: Flow, code: Code, screen: Screen, exposure: Callable[[], Exposure]
+    ) -> None:
+        self.image, self.flow, self.code, self.screen = image, flow, code, screen
+        self.stack = Stack(code, flow, exposure)
+        self.definitions = Definitions(code, flow.nest, self.stack)
         self.nest, self.algebra, self.depth = flow.nest, Algebra(), 0
         self.runs: list[Run] = []
         self.call = Scope(self, None, {})
+
+    def run(self, loop: int) -> "Run":
+        """In any iteration of the loops around it."""
+        scope, (_, *outer) = self.call, self.flow.around(loop)
+        for each in reversed(outer):
+            scope = scope.run(each).every()
+        return scope.run(loop)
 
     def release(self) -> None:
         """Scopes and runs point at each other, and the collector may be paused."""
@@ -62,6 +74,7 @@ class Scope:
         self.known: dict[_Key, Linear] = {}
         self._runs: dict[int, Run] = {}
         self._ways: dict[int, list[int]] = {}
+        self._possible: list[Edge] | None = None
 
     def run(self, loop: int) -> "Run":
         """Of a loop directly inside this scope."""
@@ -85,7 +98,7 @@ class Scope:
         while pending:
             block = pending.pop()
             inner = flow.child(loop, block)
-            edges = [(block, way) for way in ways(block)] if inner is None else flow.exits(inner)
+            edges = [(block, way) for way in ways(block)] if inner is None else self.run(inner).exits()
             found += edges
             for _, way in edges:
                 if way not in seen and flow.is_inside(loop, way):
@@ -94,10 +107,15 @@ class Scope:
         self._values.code.spend(len(found))
         return found
 
+    def possible_edges(self) -> list[Edge]:
+        if self._possible is None:
+            self._possible = self.edges(self.ways)
+        return self._possible
+
     def branch(self, block: int, is_taken: bool) -> Condition | None:
         """When the branch that ends the block is taken, or is not."""
         code = self._values.code
-        if self._values.definitions.tests_data(block):
+        if not self._values.screen.passes(block):
             return None
         index = len(code.writes(block)) - 1
         _, _, name, comparison = code.meaning(block, index)
@@ -167,7 +185,8 @@ class Scope:
                 return None
             return self._evaluate(definition.value, block, definition.index, bits)
         if self._run and block in nest.latches:
-            if (origin := self._values.definitions.origin(definition, bits)) is not definition:
+            origin = self._values.definitions.origin(definition, bits) if self.iteration else definition
+            if origin is not definition:
                 return self.value(origin, bits)
             return self._run.carried(self, (definition, bits))
         if nest.irreducible:  # a definition may then depend on itself
@@ -190,7 +209,9 @@ class Scope:
         while pending:
             at = pending.pop()
             inner = flow.child(self.loop, at)
-            for source, way in [(at, way) for way in self.ways(at)] if inner is None else flow.exits(inner):
+            for source, way in (
+                [(at, way) for way in self.ways(at)] if inner is None else self.run(inner).exits()
+            ):
                 if way == block:
                     found.append(source)
                 elif way not in seen and flow.is_inside(self.loop, way) and flow.may_precede(way, block):
@@ -249,6 +270,8 @@ class Scope:
         values, (_, size, base, offset) = self._values, load
         if slot := values.stack.slot(block, index, size, base, offset):
             return self._read(slot, block, index, bits)
+        if not values.screen.may_read_table(load, block, index):
+            return unknown()
         whole = offset if base is None else (s.ADD, (s.REGISTER, base), offset)
         width, image = 8 * values.image.pointer_bytes, values.image
         if (address := number_of(reduced(self._evaluate(whole, block, index, width), width))) is not None:
@@ -288,17 +311,21 @@ class Run:
     def last(self) -> Scope:
         return self.at(count - 1) if (count := self.count()) else self.every()
 
+    def exits(self) -> list[Edge]:
+        """Those that it can end by."""
+        exits = self._values.flow.exits(self.loop)
+        if len(exits) < 2 or not self.count():
+            return exits
+        taken = set(self.last().possible_edges())
+        return [edge for edge in exits if edge in taken]
+
     def count(self) -> int | None:
         """How often the header runs."""
         if self._count == 0:
             self._count = None
-            flow = self._values.flow
-            exits = flow.exits(self.loop)
-            is_plain = all(
-                flow.nest.innermost[at] == self.loop and len(flow.ways(at)) == 2 for at, _ in exits
-            )
-            if exits and is_plain and self._may_be_fixed(exits):
-                self._count = self._solved(exits)
+            if self.may_be_fixed():
+                exits = self._values.flow.exits(self.loop)
+                self._count = self._solved(exits) if self._are_own(exits) else self._stepped(exits)
         return self._count
 
     def carried(self, scope: Scope, key: _Key) -> Linear | None:
@@ -333,7 +360,11 @@ class Run:
         return self._next(self.at(number - 1), key)
 
     def _next(self, scope: Scope, key: _Key) -> Linear | None:
-        return scope.merged(self._latches, key[0].cell, key[1])
+        found = scope.merged(self._latches, key[0].cell, key[1])
+        if found is None and len(self._latches) > 1 and not self._values.nest.irreducible:
+            latches = [block for block, way in scope.possible_edges() if way == self._header]
+            return scope.merged(latches, key[0].cell, key[1])
+        return found
 
     def _proved(self, ask: Callable[[Scope], _T]) -> tuple[_T, Symbol]:
         """The answer for any iteration up to the symbol's bound, once every guess behind it is proved."""
@@ -353,15 +384,21 @@ class Run:
                 self._steps.update({key: (step, symbol.high + 1) for key, step in guessed.items()})
                 return answer, symbol
 
+    def _are_own(self, exits: list[Edge]) -> bool:
+        """Whether none of them is in an inner loop."""
+        return all(self._values.nest.innermost[block] == self.loop for block, _ in exits)
+
     def _leaving(self, scope: Scope, edge: Edge) -> Condition | None:
         return scope.branch(edge[0], edge[1] == self._values.flow.ways(edge[0])[1])
 
-    def _may_be_fixed(self, exits: list[Edge]) -> bool:
+    def may_be_fixed(self) -> bool:
         """Most loops show in their first iteration that they depend on data."""
-        externals = self._values.image.externals
-        if any(self._values.definitions.tests_data(block) for block, _ in exits):
+        if not self._values.screen.may_have_count(self.loop):
             return False
-        for edge in exits:
+        externals = self._values.image.externals
+        for edge in self._values.flow.exits(self.loop):
+            if not self._are_own([edge]):
+                continue
             if (condition := self._leaving(self.at(0), edge)) is None:
                 return False
             _, first, second, bits = condition
@@ -396,10 +433,11 @@ class Run:
         return last + 1
 
     def _stepped(self, exits: list[Edge]) -> int | None:
+        are_own = self._are_own(exits)
         for iteration in range(_MOST_STEPPED):
             scope = self.at(iteration)
-            if any(way in scope.ways(block) for block, way in exits):
-                edges = scope.edges(scope.ways)
+            if not are_own or any(way in scope.ways(block) for block, way in exits):
+                edges = scope.possible_edges()
                 if not any(way == self._header for _, way in edges):
                     return iteration + 1
                 if not set(exits).isdisjoint(edges):

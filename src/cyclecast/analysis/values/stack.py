@@ -1,9 +1,10 @@
 """Where loads and stores lie in a function's stack frame, and which slots other code could write."""
 
-from collections.abc import Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from typing import NamedTuple
 
 from cyclecast.analysis.values.code import Code
+from cyclecast.analysis.values.flow import Flow
 from cyclecast.isa import semantics as s
 from cyclecast.isa.semantics import Expression
 
@@ -25,8 +26,12 @@ class Exposure(NamedTuple):
 
     taken: frozenset[Place] = frozenset()  # addresses that get into other registers or into memory
     unsteady: frozenset[int] = frozenset()  # frame pointers that are none, since they differ between paths
+    counters: frozenset[Slot] = frozenset()  # what loops store to directly
 
     def to_pointers(self, slot: Slot) -> bool:
+        """A counter is taken to be no part of an array that lies below it."""
+        if slot not in self.counters:
+            return self.to_callees(slot)
         return any((slot.origin, slot.offset + byte) in self.taken for byte in range(slot.size))
 
     def to_callees(self, slot: Slot) -> bool:
@@ -38,16 +43,21 @@ class Exposure(NamedTuple):
 class Stack:
     """Compilers keep the frame alike on every path to a block, so one path is followed."""
 
-    def __init__(self, code: Code, parents: list[int], exposure: Exposure) -> None:
-        self._code, self._parents, self._pointer = code, parents, code.semantics.STACK_POINTER
-        self.bases = {self._pointer, *code.semantics.FRAME_POINTERS} - exposure.unsteady
+    def __init__(
+        self, code: Code, flow: Flow, exposure: Callable[[], Exposure], ignored: frozenset[int] = frozenset()
+    ) -> None:
+        self._code, self._flow, self._pointer = code, flow, code.semantics.STACK_POINTER
+        self.bases = {self._pointer, *code.semantics.FRAME_POINTERS} - ignored
+        self.exposure, self.is_used = exposure, False
         self._mask = sum(1 << base for base in self.bases)
         self._places: dict[int, list[Places]] = {}  # before each instruction of a block, and after the last
         self._stores: dict[int, list[tuple[int, Slot | None, Expression]]] = {}
 
     def slot(self, block: int, index: int, bits: int, base: int | None, offset: Expression) -> Slot | None:
         if base in self.bases and isinstance(offset, int) and (place := self._in(block)[index].get(base)):
-            return Slot(place[0], place[1] + offset, bits // 8)
+            self.is_used = True
+            if base == self._pointer or base not in self.exposure().unsteady:
+                return Slot(place[0], place[1] + offset, bits // 8)
         return None
 
     def stores(self, block: int) -> list[tuple[int, Slot | None, Expression]]:
@@ -62,7 +72,7 @@ class Stack:
             self._stores[block] = found[::-1]
         return self._stores[block]
 
-    def exposure(self) -> Exposure:
+    def survey(self) -> Exposure:
         taken: set[Place] = set()
         unsteady: set[int] = set()
         for block, successors in enumerate(each.successors for each in self._code.blocks):
@@ -70,15 +80,23 @@ class Stack:
             after = self._in(block)[-1]
             for before in (self._in(successor)[0] for successor in successors):
                 unsteady.update(base for base in self.bases if before.get(base) != after.get(base))
-        return Exposure(frozenset(taken), frozenset(unsteady - {self._pointer}))
+        looped = [block for block, loop in enumerate(self._flow.nest.innermost) if taken and loop is not None]
+        counters = frozenset(slot for block in looped for _, slot, _ in self.stores(block) if slot)
+        return Exposure(frozenset(taken), frozenset(unsteady - {self._pointer}), counters)
 
     def _taken(self, block: int) -> Iterator[Place]:
         """Other registers are followed within the block, as Thumb takes two instructions to add an offset."""
         others: Places = {}
+        places, instructions = self._in(block), self._code.instructions(block)
         for index, mask in enumerate(self._code.writes(block)):
-            meaning, known = self._code.meaning(block, index), others | self._in(block)[index]
+            if not others and not self._code.semantics.may_copy(instructions[index], places[index]):
+                continue
+            meaning, known = self._code.meaning(block, index), others | places[index]
             others = {register: others[register] for register in others if not mask >> register & 1}
-            values = [(None, store.value) for store in meaning.stores if store.base != self._pointer]
+            values = [(None, store.value) for store in meaning.stores]
+            for _, base, offset, _ in meaning.stores:
+                if base is not None and isinstance(offset, tuple):
+                    values.append((None, (s.ADD, (s.REGISTER, base), offset)))
             for register, value in (*values, *meaning.results.items()):
                 if register != s.FLAGS and register not in self.bases:
                     if register is not None and (place := _place(value, known)):
@@ -89,14 +107,15 @@ class Stack:
         missing, at = [], block
         while at >= 0 and at not in self._places:
             missing.append(at)
-            at = self._parents[at]
+            at = self._flow.previous(at)
         places: Places = self._places[at][-1] if at >= 0 else {self._pointer: (missing[-1], 0)}
         for at in reversed(missing):
-            self._places[at] = found = [places]
+            found = [places]
             for index, mask in enumerate(self._code.writes(at)):
                 if mask & self._mask:
                     places = self._after(at, index, mask, places)
                 found.append(places)
+            self._places[at] = found
         return self._places[block]
 
     def _after(self, block: int, index: int, mask: int, before: Places) -> Places:
@@ -106,6 +125,13 @@ class Stack:
                 after[base] = place
         after.setdefault(self._pointer, ((block, index), 0))
         return after
+
+
+def find_exposure(code: Code, flow: Flow) -> Exposure:
+    found = Stack(code, flow, Exposure).survey()
+    if found.unsteady:  # what gets into those registers is exposed too
+        return Stack(code, flow, Exposure, found.unsteady).survey()._replace(unsteady=found.unsteady)
+    return found
 
 
 def _place(value: Expression, known: Places) -> Place | None:

@@ -8,9 +8,8 @@ from typing import ClassVar
 import numpy as np
 
 from cyclecast.isa import control
-from cyclecast.isa.arm.effects import SP
+from cyclecast.isa.arm.effects import SP, Placed, decode_one, decode_run
 from cyclecast.isa.arm.pools import Pools
-from cyclecast.isa.arm.values import Machine, Placed, decode_one, decode_run
 
 Transfer = tuple[int, int]  # kind and target
 NO_TRANSFER = control.FALL, 0
@@ -100,14 +99,6 @@ class ArmReader:
     def looks_like_data(self, start: int, end: int) -> bool:
         """Whether these bytes decode to something that no compiler emits and few people write."""
         return any(_NOT_IN_PROGRAMS.fullmatch(effect.name) for _, effect in self._instructions(start, end))
-
-    def first_argument(self, start: int, end: int) -> int | None:
-        """The first argument of the call that ends this run, if the run sets it to a constant."""
-        machine = Machine((), (), self.read)
-        for instruction in self._instructions(start, end)[:-1]:
-            machine.execute(instruction)
-        argument = machine.held(0)
-        return argument.offset if argument.origin is None else None
 
     def leaves_frame(self, start: int, end: int) -> bool:
         """Whether this run takes the stack frame down, as before a tail call."""

@@ -4,7 +4,7 @@ These see few instructions, so they can afford the disassembler's text, which is
 """
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -18,10 +18,11 @@ HERE, HERE_WORD, HERE_PAGE, ZERO = 32, 33, 34, 35
 ROUNDING = {HERE: 1, HERE_WORD: 4, HERE_PAGE: 4096}
 SUM, INSERT, BITS, LOAD, STORE, CALL, BRANCH, ZERO_BRANCH, OTHER = range(9)
 
-_REGISTERS = {f"{prefix}{number}": number for prefix in "rwx" for number in range(31)}
-_REGISTERS |= {"sp": SP, "wsp": SP, "lr": 14, "pc": HERE, "wzr": ZERO, "xzr": ZERO}
+_FIRST_WIDE = 0xE8  # as the upper byte of a halfword, this and more start a 32-bit Thumb instruction
+REGISTERS = {f"{prefix}{number}": number for prefix in "rwx" for number in range(31)}
+REGISTERS |= {"sp": SP, "wsp": SP, "lr": 14, "pc": HERE, "wzr": ZERO, "xzr": ZERO}
 _OPERAND = re.compile(r"\{.*?\}[^,]*|\[.*\]!?|[^, ][^,]*")
-_NUMBER = re.compile(r"#?(-?(?:0x[0-9a-f]+|\d+))")
+NUMBER = re.compile(r"#?(-?(?:0x[0-9a-f]+|\d+))")
 _MODIFIER = re.compile(r"(?:lsl|([su])xt([bhwx]))(?: #(\d+))?")
 _SIZES = {"b": 1, "h": 2, "w": 4, "x": 8, "s": 4, "d": 8, "q": 16, "r": 4}
 _SIGNS = {
@@ -43,7 +44,7 @@ _READS_FIRST = re.compile(
     r"v?st(?!l?[xr]e?x|l?x).*|c?cm[pn]|tst|teq|cbn?z|tbn?z|b(l?[rx].*)?|ret.*|mcrr?|v?ldm.*"
 )
 _WRITES_SEVERAL = re.compile(r"ld.*|swp.*|cas.*|pop|[su]m(ull|l[as]l|aal).*|vmov.*|mrr?c")
-# Offsets that no analysis needs, so that one record serves many instructions: those of branches, and those
+# Offsets that few analyses need, so that one record serves many instructions: those of branches, and those
 # from a register that is no stack base. Each has a mask, the bits under it, and the bits that are kept.
 _OFFSETS = {
     AARCH64: (
@@ -86,22 +87,55 @@ class Effect(NamedTuple):
     condition: int = ALWAYS
 
 
+class Placed(NamedTuple):
+    ip: int
+    effect: Effect
+
+
+_NO_INSTRUCTION = Effect("", writes=frozenset(range(32)), sets_flags=True)
+
+
+def size_at(isa: str, code: bytes, at: int) -> int:
+    return 2 if isa == THUMB and code[at + 1] < _FIRST_WIDE else 4
+
+
+def decode_one(isa: str, code: bytes, at: int, address: int, it_condition: int | None = None) -> Placed:
+    return Placed(
+        address, effect_of(isa, code[at : at + size_at(isa, code, at)], it_condition) or _NO_INSTRUCTION
+    )
+
+
+def decode_run(isa: str, address: int, code: bytes) -> Iterator[Placed]:
+    at = it_state = 0
+    while at < len(code):
+        yield decode_one(isa, code, at, address + at, it_state >> 4 if it_state & 15 else None)
+        it_state = it_state & 0xE0 | it_state << 1 & 0x1F
+        if isa == THUMB and code[at + 1] == 0xBF and code[at] & 15:
+            it_state = code[at]
+        at += size_at(isa, code, at)
+
+
+def inserted(value: int, effect: Effect) -> int:
+    """The result of movk or movt."""
+    return value & ~(0xFFFF << effect.bits) | effect.constant << effect.bits
+
+
 @lru_cache(maxsize=1 << 16)
 def effect_of(isa: str, encoding: bytes, it_condition: int | None = None) -> Effect | None:
     """None if the bytes are no instruction."""
     word = int.from_bytes(encoding, "little")
     for mask, bits, kept in _OFFSETS[isa]:
         if word & mask == bits:
-            return _effect(isa, (word & kept).to_bytes(len(encoding), "little"), it_condition)
-    return _effect(isa, encoding, it_condition)
+            return exact_effect(isa, (word & kept).to_bytes(len(encoding), "little"), it_condition)
+    return exact_effect(isa, encoding, it_condition)
 
 
 @lru_cache(maxsize=1 << 16)
-def _effect(isa: str, encoding: bytes, it_condition: int | None) -> Effect | None:
+def exact_effect(isa: str, encoding: bytes, it_condition: int | None = None) -> Effect | None:
     condition = ALWAYS if it_condition is None else it_condition
     if isa == A32 and encoding[3] >> 4 < ALWAYS:
-        condition, encoding = encoding[3] >> 4, encoding[:3] + bytes([encoding[3] & 15 | ALWAYS << 4])
-    text = _disassembler(isa)(encoding)
+        condition = encoding[3] >> 4
+    text = _text(isa, encoding)
     if text is None:
         return None
     name, _, suffix = text[0].partition(".")
@@ -119,6 +153,19 @@ def _effect(isa: str, encoding: bytes, it_condition: int | None) -> Effect | Non
     return Effect(*effect[:-3], writes, sets_flags, condition)
 
 
+def operands_of(isa: str, encoding: bytes) -> list[str]:
+    text = _text(isa, encoding)
+    return _OPERAND.findall(text[1]) if text else []
+
+
+@lru_cache(maxsize=1 << 12)
+def _text(isa: str, encoding: bytes) -> tuple[str, str] | None:
+    """As if it were unconditional."""
+    if isa == A32 and encoding[3] >> 4 < ALWAYS:
+        encoding = encoding[:3] + bytes([encoding[3] & 15 | ALWAYS << 4])
+    return _disassembler(isa)(encoding)
+
+
 @lru_cache
 def _disassembler(isa: str) -> Callable[[bytes], tuple[str, str] | None]:
     disassemble: Callable[[bytes], tuple[str, str] | None] = backend(isa, "describe").disassemble
@@ -126,7 +173,7 @@ def _disassembler(isa: str) -> Callable[[bytes], tuple[str, str] | None]:
 
 
 def _registers(operand: str) -> list[int]:
-    return [_REGISTERS[name] for name in operand.strip("{ }!^").split(", ") if name in _REGISTERS]
+    return [REGISTERS[name] for name in operand.strip("{ }!^").split(", ") if name in REGISTERS]
 
 
 def _writes(effect: Effect, operands: list[str]) -> frozenset[int]:
@@ -160,9 +207,9 @@ def _sum(isa: str, operands: list[str], signs: tuple[int, ...]) -> tuple[tuple[T
     terms, constant = [], 0
     for at, (operand, sign) in enumerate(zip(operands, signs, strict=False)):
         is_last = at == len(operands) - 1
-        if number := _NUMBER.fullmatch(operand):
+        if number := NUMBER.fullmatch(operand):
             constant += sign * weight * signed(int(number[1], 0), 64 if isa == AARCH64 else 32)
-        elif (register := _REGISTERS.get(operand)) is None:
+        elif (register := REGISTERS.get(operand)) is None:
             return None
         elif register != ZERO:
             constant += sign * (4 if isa == THUMB else 8) * (register == HERE)
@@ -173,10 +220,10 @@ def _sum(isa: str, operands: list[str], signs: tuple[int, ...]) -> tuple[tuple[T
 def _arithmetic(isa: str, name: str, operands: list[str]) -> Effect | None:
     if _CALLS.fullmatch(name) or name == "b":
         return Effect(name, BRANCH if name == "b" else CALL)
-    if not operands or (target := _REGISTERS.get(operands[0])) is None:
+    if not operands or (target := REGISTERS.get(operands[0])) is None:
         return None
     bits = 64 if isa == AARCH64 and operands[0][0] != "w" else 32
-    number = _NUMBER.fullmatch(operands[min(len(operands) - 1, 1 if name == "movk" else 2)])
+    number = NUMBER.fullmatch(operands[min(len(operands) - 1, 1 if name == "movk" else 2)])
     value = int(number[1], 0) if number else None
     sources, signs = operands[1:], _SIGNS.get(name, (1,))
     if name in ("cbz", "cbnz"):
@@ -191,8 +238,8 @@ def _arithmetic(isa: str, name: str, operands: list[str]) -> Effect | None:
         return Effect(name, INSERT, target, (Term(target),), value, shift)
     if name == "orr" and sources[0].endswith("zr"):
         signs = 1, 1
-    elif value is not None and name in ("and", "orr") and sources[0] in _REGISTERS:
-        return Effect(name, BITS, target, (Term(_REGISTERS[sources[0]]),), value, bits)
+    elif value is not None and name in ("and", "orr") and sources[0] in REGISTERS:
+        return Effect(name, BITS, target, (Term(REGISTERS[sources[0]]),), value, bits)
     elif name == "mvn":
         found = _sum(isa, sources, (-1,))
         return found and Effect(name, SUM, target, found[0], found[1] - 1, bits)
@@ -214,14 +261,14 @@ def _memory(isa: str, name: str, operands: list[str]) -> Effect | None:
     single = _SINGLE.fullmatch(name)
     at = next((at for at, operand in enumerate(operands) if operand.startswith("[")), None)
     if at is None:
-        if single and (offset := _NUMBER.fullmatch(operands[-1])):  # a literal on AArch64
+        if single and (offset := NUMBER.fullmatch(operands[-1])):  # a literal on AArch64
             address = (Term(HERE),), signed(int(offset[1], 0), 64)
-            size = _SIZES[single[2]] if single[2] else _bytes(operands[0])
-            return Effect(name, LOAD, _REGISTERS.get(operands[0]), *address, 8 * size, bool(single[1]))
+            size = _SIZES[single[2]] if single[2] else bytes_in(operands[0])
+            return Effect(name, LOAD, REGISTERS.get(operands[0]), *address, 8 * size, bool(single[1]))
         return _multiple(name, operands)
     inside = operands[at].partition(":")[0].strip("[]!").split(", ")
     terms, constant = _sum(isa, inside, (1, 1)) or ((), 0)
-    size = sum(map(_bytes, operands[:at]))
+    size = sum(map(bytes_in, operands[:at]))
     if name in ("tbb", "tbh"):
         return Effect(name, LOAD, HERE, terms, constant, 8 * _SIZES[name[2]])
     step = None
@@ -230,7 +277,7 @@ def _memory(isa: str, name: str, operands: list[str]) -> Effect | None:
         step = (
             None if is_lane else (terms[0].register, constant or size)
         )  # NEON moves on by what it transfers
-    elif len(terms) == 1 and at + 1 < len(operands) and (number := _NUMBER.fullmatch(operands[at + 1])):
+    elif len(terms) == 1 and at + 1 < len(operands) and (number := NUMBER.fullmatch(operands[at + 1])):
         step = terms[0].register, int(number[1], 0)
     if isa == THUMB and terms and terms[0].register == HERE:
         terms = Term(HERE_WORD), *terms[1:]
@@ -239,14 +286,14 @@ def _memory(isa: str, name: str, operands: list[str]) -> Effect | None:
         return Effect(name, action, None, terms, constant, 8 * size, step=step)
     size = _SIZES[single[2]] if single[2] else size
     return Effect(
-        name, action, _REGISTERS.get(operands[0]), terms, constant, 8 * size, bool(single[1]), step=step
+        name, action, REGISTERS.get(operands[0]), terms, constant, 8 * size, bool(single[1]), step=step
     )
 
 
 def _multiple(name: str, operands: list[str]) -> Effect | None:
     if not name.startswith(("ldm", "stm", "vldm", "vstm")) or not (base := _registers(operands[0])):
         return None
-    size, is_down = _bytes(operands[1]), name[-2] == "d" and name[-1] in "ab"
+    size, is_down = bytes_in(operands[1]), name[-2] == "d" and name[-1] in "ab"
     step = (base[0], -size if is_down else size) if operands[0].endswith("!") else None
     action = STORE if "stm" in name else OTHER
     return Effect(
@@ -260,7 +307,7 @@ def _multiple(name: str, operands: list[str]) -> Effect | None:
     )
 
 
-def _bytes(operand: str) -> int:
+def bytes_in(operand: str) -> int:
     """In a register or a list of them."""
     names = operand.strip("{ }").split(", ")
     return sum(4 if name in ("sp", "lr", "pc") else _SIZES.get(name[:1], 16) for name in names)

@@ -5,18 +5,31 @@ from typing import NamedTuple
 import numpy as np
 
 from cyclecast.isa import AARCH64
-from cyclecast.isa.arm.effects import BITS, BRANCH, HERE, INSERT, LOAD, ROUNDING, SP, STORE, SUM, Effect, Term
+from cyclecast.isa.arm.effects import (
+    BITS,
+    BRANCH,
+    HERE,
+    INSERT,
+    LOAD,
+    ROUNDING,
+    SP,
+    STORE,
+    SUM,
+    Effect,
+    Placed,
+    Term,
+    inserted,
+)
 from cyclecast.isa.arm.syntax import ALWAYS, CONDITIONS
-from cyclecast.isa.arm.values import Placed, inserted
 from cyclecast.isa.control import JumpTable
 from cyclecast.isa.searching import FAR, MAX_ENTRIES, NEAR, Search
-from cyclecast.isa.values import Cell
 
 _FRAME_BASES = (SP, 7, 11, 29)
 _DEPTH = 8
 _OTHER_DEFINITIONS = 4  # they seem to reach the jump only past calls that never return
 _BEYOND = {"ls": 1, "lo": 0}  # entries past the compared value, by the condition on the way to the jump
 _FORMATS = {8: "B", 16: "H", 32: "I", 64: "Q"}
+Cell = int | tuple[int, int]  # a register, or a stack slot by base register and displacement
 
 
 class _Index(NamedTuple):

@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from iced_x86 import Code, Decoder, FlowControl, Instruction, Mnemonic, OpKind, Register
 
 from cyclecast.isa import X86_64, control
-from cyclecast.isa.x86.values import Machine
 
 _FUNCTION_ALIGNMENT = 16
 
@@ -95,16 +94,20 @@ class Reader:
         for instruction in decoder:
             flow = instruction.flow_control
             following = offset + instruction.len
-            if following > limit or (flow == FlowControl.EXCEPTION and instruction.is_invalid):
+            if following > limit:
                 break
-            marks[offset] = 1
-            offset = following
             if flow:
                 if (target := instruction.near_branch_target) or instruction.op0_kind == OpKind.NEAR_BRANCH64:
-                    return base + offset, _DIRECT[flow], target
+                    marks[offset] = 1
+                    return base + following, _DIRECT[flow], target
+                if instruction.is_invalid:
+                    break
                 kind, target = _transfer(instruction)
                 if kind != control.FALL:
-                    return base + offset, kind, target
+                    marks[offset] = 1
+                    return base + following, kind, target
+            marks[offset] = 1
+            offset = following
             if offset == limit or marks[offset]:
                 return base + offset, control.FALL, 0
         return base + offset, control.INVALID, 0
@@ -116,7 +119,8 @@ class Reader:
 
     def skip_padding(self, start: int, end: int) -> int:
         """The first address from `start` that is not filler. Zeros count up to an aligned address."""
-        at = self._match_end(_PADDING, start, end)
+        if (at := self._match_end(_PADDING, start, end)) == end:
+            return end
         zeros_end = self._match_end(_ZEROS, at, end)
         return end if zeros_end == end else max(at, zeros_end - zeros_end % 4)
 
@@ -136,14 +140,6 @@ class Reader:
             or self._code.startswith(b"\0\0", start - self._address + instruction.ip)
             for instruction in self._instructions(start, end)
         )
-
-    def first_argument(self, start: int, end: int) -> int | None:
-        """The first argument of the call that ends this run, if the run sets it to a constant."""
-        machine = Machine((Register.RSP, Register.RBP))
-        for instruction in self._instructions(start, end):
-            machine.execute(instruction)
-        argument = machine.held(Register.RDI)
-        return argument.offset if argument.origin is None else None
 
     def leaves_frame(self, start: int, end: int) -> bool:
         """Whether this run takes the stack frame down, as before a tail call."""

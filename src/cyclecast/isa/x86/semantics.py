@@ -1,6 +1,6 @@
 """What x86-64 instructions do to integers."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Container
 
 from iced_x86 import (
     ConditionCode,
@@ -89,8 +89,19 @@ def _learn_writes(instruction: Instruction) -> tuple[bool, bool, int]:
     return _WRITTEN.setdefault(instruction.code, (first, second, mask))
 
 
+def may_copy(instruction: Instruction, registers: Container[int]) -> bool:
+    is_address = instruction.mnemonic == Mnemonic.LEA or instruction.memory_index
+    if is_address and _NUMBERS.get(instruction.memory_base, -1) in registers:
+        return True
+    copied = instruction.op0_register if instruction.mnemonic == Mnemonic.PUSH else instruction.op1_register
+    return _NUMBERS.get(copied, -1) in registers
+
+
 def meaning(instruction: Instruction) -> Meaning:
-    if lift := _LIFTS.get(instruction.mnemonic):
+    mnemonic = instruction.mnemonic
+    if branch := _BRANCHES.get(mnemonic):
+        return branch
+    if lift := _LIFTS.get(mnemonic):
         return lift(instruction)
     if instruction.op0_kind == OpKind.MEMORY and _WRITTEN[instruction.code][0]:
         return _assign(instruction, None)
@@ -219,10 +230,6 @@ def _select(instruction: Instruction) -> Meaning:
     return _assign(instruction, (s.SELECT, _CONDITIONS.get(instruction.condition_code), *choices))
 
 
-def _branch(instruction: Instruction) -> Meaning:
-    return Meaning(condition=_CONDITIONS.get(instruction.condition_code))
-
-
 def _count_down(instruction: Instruction) -> Meaning:
     counter = s.REGISTER, _RCX
     if instruction.len != 2:  # a prefix makes it count in ecx
@@ -250,6 +257,11 @@ def _exchange(instruction: Instruction) -> Meaning:
 
 
 _M = Mnemonic
+_BRANCHES = {
+    getattr(_M, "J" + name): Meaning(condition=_CONDITIONS[code])
+    for code, name in names(ConditionCode).items()
+    if code in _CONDITIONS
+}
 _LOGIC = {_M.AND: s.AND, _M.TEST: s.AND, _M.OR: s.OR, _M.XOR: s.XOR}
 _SHIFTS = {
     _M.SHL: s.SHIFT_LEFT, _M.SAL: s.SHIFT_LEFT, _M.SHLX: s.SHIFT_LEFT, _M.SAR: s.SHIFT_RIGHT,
@@ -267,8 +279,8 @@ _LIFTS: dict[int, Callable[[Instruction], Meaning]] = {
     **dict.fromkeys(_LOGIC, _logic),
     **dict.fromkeys(_SHIFTS, _shift),
     **{
-        getattr(_M, prefix + name): lift
-        for prefix, lift in (("J", _branch), ("CMOV", _select), ("SET", _select))
+        getattr(_M, prefix + name): _select
+        for prefix in ("CMOV", "SET")
         for code, name in names(ConditionCode).items()
         if code in _CONDITIONS
     },
