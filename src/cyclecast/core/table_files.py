@@ -7,7 +7,7 @@ import csv
 import io
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any, get_args
+from typing import Any, TypeVar, get_args
 from zlib import crc32
 
 from cyclecast.core import memory
@@ -41,10 +41,18 @@ FORM_COLUMNS = (
 CORE_COLUMNS = ("name", "value")
 _CHECK, _NO = "check", "no"
 _UNIT, _BYPASS = "unit for ", "bypass from "
-_MOST = 9_999_999  # cycles or slots in any one figure; flushing the caches takes millions
+_COUNT = "figures below"  # the first row, by which a file that lost its end is noticed
+_MOST = 100_000  # cycles in any one figure
+_MOST_WORK = 9_999_999  # slots, or cycles on a unit; flushing the caches takes about a million
+_SHOWN = 60  # characters of a cell, in a message
 _LEAST = {"fetch_width": 1, "decode_width": 1, "width": 1, "retire_width": 1, "foreseen_branches": 1}
 _QUEUES = ("window", "scheduler", "load_queue", "store_queue")
 LONGEST_QUEUE = 1000
+
+_Lines = dict[
+    str, tuple[int, list[str]]
+]  # by its name, each row's line and its cells, which end in the check
+_Value = TypeVar("_Value")
 
 
 def _number_text(value: float) -> str:
@@ -86,16 +94,17 @@ def _text(columns: Sequence[str], lines: Sequence[Sequence[str]]) -> bytes:
 def table_texts(table: CoreTable) -> tuple[bytes, bytes]:
     """The file of forms, and that of the core."""
     forms = [row_cells(name, row) for name, row in sorted(table.rows.items())]
-    return _text(FORM_COLUMNS, forms), _text(CORE_COLUMNS, core_cells(table))
+    figures = core_cells(table)
+    return _text(FORM_COLUMNS, forms), _text(CORE_COLUMNS, [[_COUNT, str(len(figures))], *figures])
 
 
 def _number(column: str, text: str, least: float = 0, most: float = _MOST) -> float:
     try:
-        value = float(text.replace(",", "."))
+        value = float(text)
     except ValueError:
         value = math.nan
     if not least <= value <= most:
-        raise ValueError(f"{column} is '{text}', not a number from {least:,} to {most:,}")
+        raise ValueError(f"{column} is '{text[:_SHOWN]}', not a number from {least:,} to {most:,}")
     return value
 
 
@@ -104,9 +113,9 @@ def _row(cells: Sequence[str]) -> Row:
     if len(used := parse_ports(ports)) > MOST_PORT_SETS:
         raise ValueError(f"it has more than {MOST_PORT_SETS} sets of ports")
     return Row(
-        _number("slots", slots),
+        _number("slots", slots, most=_MOST_WORK),
         used,
-        _number("busy", busy or "0"),
+        _number("busy", busy or "0", most=_MOST_WORK),
         _number("latency", latency),
         tuple(
             (name, NO_WAIT if text.lower() == _NO else _number(name, text))
@@ -115,7 +124,7 @@ def _row(cells: Sequence[str]) -> Row:
         ),
         _number("other_result", other or "0", -_MOST),
         _number("flags_result", flags or "0", -_MOST),
-        source if source in get_args(Source) else "edited",  # type: ignore[arg-type]
+        source.lower() if source.lower() in get_args(Source) else "edited",  # type: ignore[arg-type]
     )
 
 
@@ -125,24 +134,40 @@ def _figure(cells: Sequence[str]) -> Any:
         if not (ports := parse_port_set(text)) and name != "closed_by_512_bits_ports":
             raise ValueError("it names no port")
         return ports
+    if name == _COUNT:
+        return _number("value", text)
     if name in memory.NAMES:
         return memory.checked(name, _number("value", text, *memory.limits(name)))
     ends = name.removeprefix(_BYPASS).split(" to ")
-    if name not in Core._fields and not (len(ends) == 2 and set(ends) <= set(DOMAINS)):
+    if name not in Core._fields and not (
+        name.startswith(_BYPASS) and len(ends) == 2 and set(ends) <= set(DOMAINS)
+    ):
         raise ValueError("no figure of a core has that name")
     if name in _QUEUES:
         return _number("value", text, 4, LONGEST_QUEUE)
     return _number("value", text, _LEAST.get(name, 0))
 
 
+def _parsed(parse: Callable[[Sequence[str]], _Value], cells: Sequence[str], file: str, line: int) -> _Value:
+    try:
+        return parse(cells)
+    except ValueError as error:
+        raise _fault(file, line, cells[0], error) from None
+
+
+def _fault(file: str, line: int, name: str, cause: object) -> CyclecastError:
+    return CyclecastError(f"{file}, line {line}, '{name[:_SHOWN]}': {cause}")
+
+
 class _Rows(Mapping[str, Row]):
     """Most runs need few of a table's rows, so each is read when it is first wanted."""
 
-    def __init__(self, content: bytes) -> None:
-        self._cells = {cells[0]: cells for cells in _intact(content)}
+    def __init__(self, content: bytes, file: str) -> None:
+        self._file, self._cells = file, _intact(content)
 
     def __getitem__(self, name: str) -> Row:
-        return _row(self._cells[name])
+        line, cells = self._cells[name]
+        return _parsed(_row, cells, self._file, line)
 
     def __contains__(self, name: object) -> bool:
         return name in self._cells
@@ -154,53 +179,62 @@ class _Rows(Mapping[str, Row]):
         return len(self._cells)
 
 
-def _intact(content: bytes) -> list[list[str]]:
-    return list(csv.reader(content.decode().splitlines()[1:]))
+def _intact(content: bytes) -> _Lines:
+    lines = enumerate(csv.reader(content.decode().splitlines()[1:]), 2)
+    return {cells[0]: (line, cells) for line, cells in lines}
 
 
-def _edited(
-    content: bytes, file: str, columns: Sequence[str], parse: Callable[[Sequence[str]], Any]
-) -> dict[str, tuple[Any, str]]:
-    """Each line's value and its check, from a file that may have been through an editor or a spreadsheet."""
+def _edited(content: bytes, file: str, columns: Sequence[str]) -> _Lines:
+    """From a file that may have been through an editor or a spreadsheet."""
     from cyclecast.labels.csv_reading import read_csv
+    from cyclecast.labels.numbers import numbers
 
-    sheet, found = read_csv(io.BytesIO(content), file, columns[0]), {}
-    if missing := [column for column in columns if column not in sheet.columns]:
+    sheet = read_csv(io.BytesIO(content), file, columns[0])
+    by_title = {"_".join(title.casefold().split()): column for title, column in sheet.columns.items()}
+    by_title.setdefault(_CHECK, [""] * len(sheet.lines))
+    if missing := [column for column in columns if column not in by_title]:
         raise CyclecastError(f"{file} has no column '{missing[0]}'")
-    checks = sheet.columns.get(_CHECK) or [""] * len(sheet.lines)
-    for line, *raw in zip(sheet.lines, *(sheet.columns[column] for column in columns), checks, strict=True):
-        cells = [(cell or "").strip() for cell in raw]
-        try:
-            if not cells[0] or cells[0] in found:
-                raise ValueError("it is there twice" if cells[0] else f"it has no {columns[0]}")
-            found[cells[0]] = parse(cells), cells[-1]
-        except ValueError as error:
-            raise CyclecastError(f"{file}, line {line}, '{cells[0][:60]}': {error}") from None
+    rows = zip(*(by_title[column] for column in (*columns, _CHECK)), strict=True)
+    texts = [" ".join(cell.split()) for row in rows for cell in row]
+    # Only the rest of the file can say whether the comma in 1,333 is a decimal one.
+    plain = [
+        text if math.isnan(number) else f"{number:.15g}"
+        for text, number in zip(texts, numbers(texts), strict=True)
+    ]
+    found: _Lines = {}
+    for line, first in zip(sheet.lines, range(0, len(plain), len(columns) + 1), strict=True):
+        cells = plain[first : first + len(columns) + 1]
+        if not cells[0] or cells[0] in found:
+            raise _fault(file, line, cells[0], "it is there twice" if cells[0] else f"it has no {columns[0]}")
+        found[cells[0]] = line, cells
     return found
 
 
 def read_forms(content: bytes, file: str, is_intact: bool) -> Mapping[str, Row]:
     """A row that no longer matches its check has the source `edited`."""
     if is_intact:
-        return _Rows(content)
-    return {
-        name: row if _check(row_cells(name, row)) == check else row._replace(source="edited")
-        for name, (row, check) in _edited(content, file, FORM_COLUMNS, _row).items()
-    }
+        return _Rows(content, file)
+    rows = {}
+    for name, (line, cells) in _edited(content, file, FORM_COLUMNS).items():
+        row = _parsed(_row, cells, file, line)
+        rows[name] = row if _check(row_cells(name, row)) == cells[-1] else row._replace(source="edited")
+    return rows
 
 
 def read_core(
     content: bytes, file: str, is_intact: bool, rows: Mapping[str, Row]
 ) -> tuple[CoreTable, list[str]]:
     """The whole table, and the names of the core's figures that were edited."""
-    if is_intact:
-        lines = {cells[0]: (_figure(cells), cells[-1]) for cells in _intact(content)}
-    else:
-        lines = _edited(content, file, CORE_COLUMNS, _figure)
-    values = {name: value for name, (value, _) in lines.items()}
+    lines = _intact(content) if is_intact else _edited(content, file, CORE_COLUMNS)
+    values = {name: _parsed(_figure, cells, file, line) for name, (line, cells) in lines.items()}
     misses = {name: value for name, value in values.items() if name in memory.NAMES}
     if missing := [name for name in Core._fields if name not in values] + memory.missing(misses):
         raise CyclecastError(f"{file} has no row '{missing[0]}'")
+    if (count := values.pop(_COUNT, 0)) > len(values):
+        raise CyclecastError(
+            f"{file} has {len(values)} of its {count:g} figures, and the last is '{list(values)[-1]}'; "
+            f"if you took some out, lower '{_COUNT}'"
+        )
     units = {name.removeprefix(_UNIT): value for name, value in values.items() if name.startswith(_UNIT)}
     bypasses = {
         name.removeprefix(_BYPASS).partition(" to ")[::2]: value
@@ -208,4 +242,6 @@ def read_core(
         if name.startswith(_BYPASS)
     }
     table = CoreTable(Core(*map(values.get, Core._fields)), units, bypasses, rows, misses)  # type: ignore[arg-type]
-    return table, [cells[0] for cells in core_cells(table) if _check(cells) != lines[cells[0]][1]]
+    # A bypass of 0 is never written, so one that is there was set by hand.
+    checks = {cells[0]: _check(cells) for cells in core_cells(table)}
+    return table, [name for name in values if checks.get(name) != lines[name][1][-1]]

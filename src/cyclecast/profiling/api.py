@@ -70,6 +70,7 @@ def profile(
         host=host_cpu().name,
         definition=IN_CONTEXT,
         label_source=(predictor.trained if pacer is chosen else chosen.card.networks[0]).label_source,
+        has_table=pacer is chosen and isinstance(predictor, PipelinePredictor),
         borrowed_from=None if lender == chosen else lender.card.cpu,
         energy_source=energy_source,
         cycles=None if whole.get("unpriced") else whole["total_cycles"],

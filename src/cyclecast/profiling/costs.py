@@ -55,7 +55,10 @@ def price_run(run: Run, warm_up: int, model: Model, pacer: Model) -> RunCosts:
         alone = _alone(model, paths.codes, blocks, taken)
         energy = _spread(blocks, alone["energy"]) if "energy" in alone else None
         if is_borrowed:
-            own, other = alone["cycles"], _alone(pacer, paths.codes, blocks, taken)["cycles"]
+            if pacer.card.core:  # its table prices a taken branch as no network of single blocks does
+                own, other = (np.maximum(_bodies(each, paths.codes).value, taken) for each in (model, pacer))
+            else:
+                own, other = alone["cycles"], _alone(pacer, paths.codes, blocks, taken)["cycles"]
             scale = np.repeat(np.where(other > 0, own / other.clip(1e-9), 1), blocks.lengths)
             cycles, ideal = cycles + ideal * (scale - 1), ideal * scale
 
@@ -66,7 +69,7 @@ def price_run(run: Run, warm_up: int, model: Model, pacer: Model) -> RunCosts:
         by_block = flagged(predictor, blocks, every, sums)
     if is_borrowed:
         by_block.low[:] = by_block.high[:] = np.nan
-        own_flags = Pricer.of(model, "unrolled").predictors["cycles"](paths.codes)
+        own_flags = _bodies(model, paths.codes)
         by_block = replace(by_block, unpriced=by_block.unpriced | own_flags.unpriced, unseen=own_flags.unseen)
     for block in np.flatnonzero(blocks.lengths != run.instructions).tolist():
         by_block.unpriced.setdefault(block, f"it is not {blocks.isa} code")
@@ -133,6 +136,10 @@ def _drawn(block: Integers, weights: Floats) -> Integers:
     """A few steps of each block, by weight."""
     order = np.lexsort((np.random.default_rng(0).exponential(1 / weights), block))
     return order[np.arange(len(order)) - offsets(np.bincount(block))[block[order]] < _STEPS_READ]
+
+
+def _bodies(model: Model, codes: list[bytes]) -> Costs:
+    return Pricer.of(model, "unrolled").predictors["cycles"](codes)
 
 
 def _alone(model: Model, codes: list[bytes], blocks: Blocks, taken: Floats) -> dict[Quantity, Floats]:

@@ -68,7 +68,10 @@ class Profile(Spent, kw_only=True):
     host: str
     definition: Definition
     label_source: str
-    borrowed_from: str | None  # the CPU whose model in context stood in, which makes every figure derived
+    has_table: bool  # the CPU's own table priced the run, and no network did
+    borrowed_from: (
+        str | None
+    )  # the CPU that stood in for what its model lacks, which makes the figures derived
     energy_source: str | None
     cycles: float | None  # the whole run in user mode; None if any of it is unpriced
     unpriced_instructions: int

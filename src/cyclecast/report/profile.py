@@ -30,7 +30,10 @@ _ALSO_CALLED = {"name": "function", "header": "address", "calls": "count", "iter
 
 def headline(profile: Profile) -> str:
     trained = f"{profile.label_source} labels in context"
-    if profile.borrowed_from:
+    if profile.has_table:
+        trained = f"{profile.label_source} labels"
+        trained += f", with caches and stalls as on {profile.borrowed_from}" if profile.borrowed_from else ""
+    elif profile.borrowed_from:
         trained = f"{profile.label_source} labels of single blocks"
         trained += f", with overlap and stalls as on {profile.borrowed_from}"
     line = f"{on_cpu(profile.cpu, profile.host)}; model trained on {trained}"
