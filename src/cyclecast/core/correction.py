@@ -14,7 +14,8 @@ from cyclecast.core.pipeline import TOTAL
 from cyclecast.core.table import Core
 
 LIMIT = 1.3  # as a factor, either way
-LEAST_ERROR = 0.004
+LEAST_ERROR, MOST_LOG_ERROR = 0.004, 1.5
+_SLIGHT = 0.06  # of the limit
 
 _WIDTH, _EMPTY_CALL = map(Core._fields.index, ("width", "empty_call"))
 _LEAST_CYCLES, _FORWARDING_SLACK = 0.01, 1.5
@@ -34,8 +35,10 @@ class Correction(NamedTuple):
     def __call__(self, totals: Floats, cycles: Floats) -> tuple[Floats, Floats]:
         """The corrected cycles, and the |log error| to expect."""
         change, error = self.hidden(features(totals, cycles))[-1].T
-        corrected = np.maximum(cycles * LIMIT ** np.tanh(change), floor(totals, cycles))
-        return corrected, LEAST_ERROR + np.exp(np.minimum(error, 3) - 3)
+        change = np.tanh(change, dtype=np.float64)
+        change *= np.minimum(np.abs(change) / _SLIGHT, 1) ** 2  # which leaves a table's round figures round
+        corrected = np.maximum(cycles * LIMIT**change, floor(totals, cycles))
+        return corrected, LEAST_ERROR + np.exp(np.minimum(error, MOST_LOG_ERROR) - 3)
 
 
 def pipeline_cycles(totals: Floats, machine: Machine, are_calls: bool | np.ndarray) -> Floats:

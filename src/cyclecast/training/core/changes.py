@@ -91,9 +91,8 @@ def row_changes(
     is_compound = sum(count for _, count in row.ports) > 1  # one operation waits alike for every input
     steps = {-1, 1, *(_rounded(gap) for gap in gaps)} - {0}
     for step in sorted(steps | ({-0.1, 0.1} if not row.ports else set())):
-        if bool(row.ports) <= row.latency + step and (
-            row.ports or row.slots > 1 or "copies" in inputs and row.latency + step < 1
-        ):
+        is_possible = row.ports or row.slots > 1 or ("copies" in inputs and row.latency + step < 1)
+        if is_possible and row.latency + step >= bool(row.ports):
             yield row._replace(latency=row.latency + step)
         for name in named if len(named) > 1 and is_compound else ():
             if (latency := row.latency_from(name)) != NO_WAIT and latency + step >= 0:

@@ -5,7 +5,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from cyclecast.core.correction import LEAST_ERROR, LIMIT, Correction, features, floor
+from cyclecast.core.correction import LEAST_ERROR, LIMIT, MOST_LOG_ERROR, Correction, features, floor
 from cyclecast.core.machine import Floats
 
 _HIDDEN = (96, 48)
@@ -32,11 +32,12 @@ def learn_correction(
     network, moments = Correction(layers), [np.zeros((2, *layer.shape), np.float32) for layer in layers]
     for step, chosen in enumerate(random.choice(len(labels), (steps, _BATCH), p=weights / weights.sum()), 1):
         *values, output = network.hidden(inputs[chosen])
-        change, error = np.tanh(output[:, 0]), np.exp(np.minimum(output[:, 1], 3) - 3)
+        change, error = np.tanh(output[:, 0]), np.exp(np.minimum(output[:, 1], MOST_LOG_ERROR) - 3)
         miss = np.maximum(change * math.log(LIMIT), lowest[chosen]) - wanted[chosen]
         is_held = (change * math.log(LIMIT) < lowest[chosen]) & (miss > 0)
         pull = np.clip(miss / _SMOOTH, -1, 1) / (1 + np.abs(miss) / _OUTLIER) * ~is_held
         surprise = (1 - np.abs(miss) / (error + LEAST_ERROR)).clip(-8) * error / (error + LEAST_ERROR)
+        surprise *= (output[:, 1] < MOST_LOG_ERROR) | (surprise > 0)
         gradient = np.stack((pull * (1 - change**2) * math.log(LIMIT), _ERROR_WEIGHT * surprise), 1).astype(
             np.float32
         )

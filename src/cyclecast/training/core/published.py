@@ -24,6 +24,7 @@ _CONDITIONS = {
 }
 _ADDRESSES = {"I": "index", "IS": "scaled", "R": "rip"}
 _SLACK = 1.35  # a throughput within this factor of what its ports and slots allow is explained by them
+_MOST = 20_000
 _NUMBER = re.compile(r"\d+(?:\.\d+)?")
 
 
@@ -95,6 +96,8 @@ def _rows(name: str, line: Mapping[str, str], core: Core) -> dict[str, Row]:
     latencies = [float(each) for each in _NUMBER.findall(line["latency"])] or [1.0]
     ports, slots = _own_ports(name, line["ports"], core), float((_NUMBER.findall(line["uops"]) or [1])[0])
     throughput, latency = float(_NUMBER.findall(line["throughput"])[-1]), latencies[-1]
+    if max(slots, throughput, latency) > _MOST:  # such as a flush of every cache
+        return {}
     if re.match("ret|call|j", name):  # what was timed there is the front end, or a misprediction
         return {
             name: Row(
