@@ -1,6 +1,7 @@
 """From timings to a table, on cores whose true table is known because the pipeline stands in for them."""
 
 from functools import cache
+from itertools import compress
 
 import numpy as np
 import pytest
@@ -119,6 +120,14 @@ class TestKnownCores:
         carried = rows["vfnmsub132ps xmm, xmm, xmm"]
         assert (carried.source, carried.latency) == ("derived", 4)
         assert carried.ports == rows["vmulps xmm, xmm, xmm"].ports
+
+
+def test_a_form_whose_conflicts_there_was_no_time_for_is_not_called_measured():
+    name, columns = "vfmadd231pd ymm, ymm, ymm", labels(AMD).columns
+    kept = [row != (name, "conflict") for row in zip(columns["subject"], columns["kind"], strict=True)]
+    cut = Table({title: list(compress(cells, kept)) for title, cells in columns.items()})
+    rows = measured_table(cut, true_table(INTEL)).rows
+    assert (rows[name].source, rows["vmulps xmm, xmm, xmm"].source) == ("derived", "measured")
 
 
 def test_running_out_of_time_before_the_ports_are_found_is_refused():

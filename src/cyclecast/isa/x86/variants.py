@@ -78,6 +78,10 @@ class Variant:
     def mnemonic(self) -> str:
         return operation_of(self.code).name
 
+    @property
+    def family(self) -> str:
+        return operation_of(self.code).family
+
     @cached_property
     def is_x87(self) -> bool:
         return "FPU" in operation_of(self.code).features

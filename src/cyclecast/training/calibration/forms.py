@@ -20,7 +20,14 @@ from cyclecast.measure.host.outcome import Outcome
 from cyclecast.measure.host.pool import TimerPool
 from cyclecast.measure.settings import Settings
 from cyclecast.progress import progress_bar
-from cyclecast.training.core.form_rows import SLOWEST_MIXED, differs, like_forms, pace_of, slots_of
+from cyclecast.training.core.form_rows import (
+    SLOWEST_MIXED,
+    differs,
+    like_forms,
+    pace_of,
+    shows_ports,
+    slots_of,
+)
 from cyclecast.training.core.ports import Layout, discover, rates
 
 LoopTimer = Callable[[Sequence[bytes]], Mapping[int, Outcome]]  # by place, of those that there was time for
@@ -29,6 +36,7 @@ _MOST_PASSES = 3  # an unsteady timing is repeated instead
 _UNSTEADY, _REPEATS = 0.04, 2  # the spread at which an exercise is timed again, and how often
 _LONGEST_BODY = 110  # instructions, beyond which the timer makes few trips
 _TRAP_CYCLES = 500
+_LOT = 400  # forms
 _SAMPLED = 3  # of some like forms, whose conflicts are timed before those of the rest
 
 
@@ -85,24 +93,24 @@ class Campaign:
         layout = discover(timed.get("", []))
         self._add([*round_trips(extensions), *x87_round_trips(), *core_exercises(extensions)])
         later: list[Variant] = []
-        for tier in by_importance(known):
-            self._add(each for variant in tier for each in _first_look(variant, known, "AVX" in extensions))
-            tier = [variant for variant in tier if _needs_own_row(variant, known, timed, layout)]
+        for lot in _lots(known):
+            self._add(each for variant in lot for each in _first_look(variant, known, "AVX" in extensions))
+            lot = [variant for variant in lot if _needs_own_row(variant, known, timed, layout)]
             self._add(
                 each
-                for variant in tier
+                for variant in lot
                 if variant.uses_memory and parent(variant, known)
                 for each in chains(variant, "AVX" in extensions)
             )
-            self._add(_among_fillers(each, timed[each.form.name], blockers, layout, 0) for each in tier)
+            self._add(_among_fillers(each, timed[each.form.name], blockers, layout, 0) for each in lot)
             # A front end may hold up one loop and not the next, so several slots need several timings.
             self._add(
                 _among_fillers(each, timed[each.form.name], blockers, layout, more)
-                for each in tier
+                for each in lot
                 if 1.4 < slots_of(timed[each.form.name], layout.width) < 8
                 for more in (1, 2)
             )
-            groups = like_forms(tier, timed, layout.width)
+            groups = like_forms(lot, timed, layout.width)
             first = [each for group in groups for each in group[:: ceil(len(group) / _SAMPLED)]]
             self._add(each for v in first for each in _conflicts(v, timed[v.form.name], blockers, layout))
             later += [each for group in groups for each in group if each not in first]
@@ -131,6 +139,20 @@ class Campaign:
             self._kept.append((exercise, outcome))
             timing = Timing(exercise.kind, exercise.copies, exercise.beside, float(f"{outcome.cycles:.4g}"))
             self._timed.setdefault(exercise.subject, []).append(timing)
+
+
+def _lots(known: dict[str, Variant]) -> Iterator[list[Variant]]:
+    """Each is timed in full before the next, so that a deadline wastes little."""
+    for tier in by_importance(known):
+        families: dict[str, list[Variant]] = {}
+        for variant in tier:
+            families.setdefault(variant.family, []).append(variant)
+        lot: list[Variant] = []
+        for family in families.values():
+            if len(lot := lot + family) >= _LOT:
+                yield lot
+                lot = []
+        yield lot
 
 
 def _is_trapped(exercise: Exercise, outcome: Outcome) -> bool:
@@ -178,7 +200,7 @@ def _conflicts(
 ) -> Iterator[Exercise]:
     """Beside each set of ports, with about as much work for the set as for the form."""
     pace = pace_of(own) or 0
-    if pace > SLOWEST_MIXED or variant.is_x87 or (variant.only_moves and pace < 1.1):
+    if not shows_ports(variant, pace):
         return
     suited = [name for name in blockers.variants if name in layout.units and blockers.suits(name, variant)]
     for name in {layout.units[name]: name for name in reversed(suited)}.values():

@@ -10,7 +10,6 @@ from cyclecast.corpus.exercises import Timing
 from cyclecast.isa.exercise import CONFLICT, ELEMENTS, REPEATS, ROUND_TRIP, SLOTS, STEP, THROUGHPUT
 from cyclecast.isa.instruction import Write
 from cyclecast.isa.x86.generate import INTEGER, VECTOR
-from cyclecast.isa.x86.traits import operation_of
 from cyclecast.isa.x86.units import MOVERS, UNITS
 from cyclecast.isa.x86.variants import Variant, parent
 from cyclecast.training.core.ports import Layout, PortFinder, bottleneck
@@ -84,6 +83,11 @@ def differs(variant: Variant, pace: float, parent_pace: float, layout: Layout) -
     return not 0.88 * expected < pace < slack * expected + 0.5 / layout.width
 
 
+def shows_ports(variant: Variant, pace: float) -> bool:
+    """Whether its conflicts are worth timing."""
+    return pace <= SLOWEST_MIXED and not variant.is_x87 and not (variant.only_moves and pace < 1.1)
+
+
 def like_forms(
     forms: Iterable[Variant], timed: Mapping[str, Sequence[Timing]], width: int
 ) -> list[list[Variant]]:
@@ -94,13 +98,12 @@ def like_forms(
         chained = [t.cycles / t.copies for t in own if t.kind.startswith("latency") and not t.beside]
         timing = round(3 * log2(pace_of(own) or 1)), round(max(chained, default=0)), _whole_slots(own, width)
         kind = frozenset(each.files), frozenset(implied(each)), each.is_masked, each.form.is_512_bits
-        groups[operation_of(each.code).family, *kind, *timing].append(each)
+        groups[each.family, *kind, *timing].append(each)
     return list(groups.values())
 
 
 def _whole_slots(timings: Sequence[Timing], width: int) -> int:
-    is_timed = any(each.kind == SLOTS for each in timings)
-    return floor(slots_of(timings, width) + 0.35) if is_timed else 1
+    return floor(slots_of(timings, width) + 0.35)
 
 
 class RowReader:
@@ -126,14 +129,17 @@ class RowReader:
                 continue
             if each.form.repeats:
                 self.rows[name] = self._string_row(each, timed[name])
-            elif inherited is None or any(timing.kind == SLOTS for timing in timed[name]):
+            elif any(timing.kind == SLOTS for timing in timed[name]):
                 own.append(each)
-            else:
+            elif inherited:
                 row = self._served[name] = self._with_latencies(inherited, each, pace, inherited)
                 gaps = (abs(row.latency_from(way) - inherited.latency_from(way)) for way in INPUTS)
                 if max(gaps) > 0.6 and not each.uses_memory:
                     self.rows[name] = row
         for group in like_forms(own, timed, self._layout.width):
+            has_conflicts = any(t.kind == CONFLICT for each in group for t in timed[each.form.name])
+            if not has_conflicts and all(shows_ports(v, pace_of(timed[v.form.name]) or 0) for v in group):
+                continue  # time ran out, and its ports would be a guess
             resources = self._resources(group)
             for each in group:
                 name, inherited = each.form.name, self._served.get(parent(each, known) or "")
@@ -178,18 +184,18 @@ class RowReader:
             busy = pace if pace > _QUICKEST_HOLD else 0
         return row._replace(ports=used, busy=round(busy, 2 if busy < 1 else 1))
 
-    def _possible_ports(self, variant: Variant) -> int:
+    def _possible_ports(self, variant: Variant) -> set[int]:
         """Sharing a register file's read port with a mover is not the use of its unit."""
         is_vector, has_general = variant.form.is_vector, "general" in variant.files
         uses_flags = any(role == Write.FLAGS for _, role in variant.record.writes)
         sides = {INTEGER} if has_general or not is_vector else set()
         sides |= {VECTOR} if is_vector else set()
         crosses = has_general or uses_flags or "mask" in variant.files or variant.record.store.size
-        allowed = 0
+        allowed = set()
         for name, ports in self._layout.units.items():
             is_near = {name, UNITS[name].within} & sides and (crosses or name not in MOVERS)
             if is_near or (variant.decoded.is_vsib and name in implied(variant)):
-                allowed |= ports
+                allowed.add(ports)
         return allowed
 
     def _on_x87(self, row: Row, variant: Variant, alone: Timing) -> Row:

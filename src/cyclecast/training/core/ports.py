@@ -5,10 +5,12 @@ that bound, but a front end or a scheduler may keep it well above, so the two er
 """
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import reduce
 from itertools import combinations, product
 from math import ceil, floor
+from operator import or_
 from typing import Any
 
 import numpy as np
@@ -186,7 +188,6 @@ class PortFinder:
         made |= {a | b for a, b in product(vector, vector) if a.bit_count() == b.bit_count() == 1}
         single = {_bits(ports)[0] for ports in named | made if ports}
         self.sets = sorted((named | narrow | made | single) - {0})
-        self._odd = np.array([0 if ports in named else _ODD_SET for ports in self.sets])
         unions = set(self.sets)
         for _ in range(2):
             unions |= {a | b for a, b in product(unions, self.sets) if a & b}
@@ -206,16 +207,20 @@ class PortFinder:
         timings: Sequence[Timing],
         slots: float,
         implied: Mapping[str, int],
-        allowed: int,
+        allowed: Collection[int],
         form: Form,
         least: int,
     ) -> tuple[Ports, float]:
-        """The operations on `allowed` ports, and the cycles of a unit that is not pipelined, that explain
-        a form's timings. The first is of the form alone. `implied` counts its load and its store, and
-        there are at `least` so many operations besides.
+        """The operations, and the cycles of a unit that is not pipelined, that explain a form's timings.
+
+        The first timing is of the form alone. `implied` counts its load and its store. There are at `least`
+        so many operations besides, on the ports of the `allowed` units.
         """
         layout, shares = self.layout, self._shares[form.is_512_bits]
-        places = [at for at, ports in enumerate(self.sets) if not ports & ~allowed]
+        union = reduce(or_, allowed, 0)
+        places = [at for at, ports in enumerate(self.sets) if not ports & ~union]
+        usual = {ports & ~layout.closed for ports in allowed} if form.is_512_bits else allowed
+        odd = np.array([0 if self.sets[at] in usual else _ODD_SET for at in places])
         copies, cycles = np.array([[each.copies, each.cycles] for each in timings]).T
         issue = (
             np.array([each.copies * slots + sum(each.beside.values()) + 1 for each in timings]) / layout.width
@@ -225,7 +230,7 @@ class PortFinder:
             own = {name: count * each.copies for name, count in implied.items()}
             for ports, count in (*layout.demands(each.beside), *layout.demands(own)):
                 row += count * shares[self.sets.index(ports)]
-        pace, shares, odd = cycles[0] / copies[0], shares[places], self._odd[places]
+        pace, shares = cycles[0] / copies[0], shares[places]
         matters = shares.any(0) | (others == others.max(1, keepdims=True)).any(0)
         shares, others = shares[:, matters], others[:, matters]
 
