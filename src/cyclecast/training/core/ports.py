@@ -244,7 +244,8 @@ class PortFinder:
             spare = np.log1p(np.maximum(total - slots, 0)) * 4 + (total > 0) * 0.2 + np.log1p(total) * 0.2
             return (
                 np.where(total < least, np.inf, error @ weights)
-                + (counts > 0) @ (odd + _OPERATION / 2)
+                + np.minimum(counts, 2) @ odd
+                + (counts > 0).sum(1) * _OPERATION / 2
                 + _OPERATION * spare
             )
 
