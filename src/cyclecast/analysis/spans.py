@@ -23,7 +23,9 @@ def _readers(image: Image) -> dict[int, Any]:
     classes = {
         isa: backend(isa or image.isa, "control").Reader for isa in {region.isa for region in image.code}
     }
-    readers = {region.address: classes[region.isa](region.data, region.address) for region in image.code}
+    readers: dict[int, Any] = {
+        region.address: classes[region.isa](region.data, region.address) for region in image.code
+    }
     if any(reader.pools for reader in readers.values()):
         names = {symbol.address: symbol.name for symbol in image.symbols} | image.externals
         for reader in readers.values():

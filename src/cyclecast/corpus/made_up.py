@@ -45,8 +45,8 @@ def _mutated(body: Body, donor: Body, random: Random) -> Body:
 def exercises(isa: str, cpu: str, random: Random) -> Iterator[Body]:
     """Endless blocks around every form that the CPU has: each alone, then mixed with others."""
     cpus = backend(isa, "cpus")
-    extensions = cpus.extensions(cpu)
-    extensions = cpus.OPTIONAL_EXTENSIONS if extensions is None else extensions
+    known = cpus.extensions(cpu)
+    extensions = cpus.OPTIONAL_EXTENSIONS if known is None else known
     alone: list[Body] = list(backend(isa, "generate").exercises(extensions, random))
     random.shuffle(alone)
     yield from _new_forms_first(alone, isa)

@@ -3,8 +3,12 @@
 from functools import cache
 from importlib import import_module
 from types import ModuleType
+from typing import TYPE_CHECKING, Literal, overload
 
 from cyclecast.errors import CyclecastError
+
+if TYPE_CHECKING:
+    from cyclecast.isa import backends
 
 X86_64, AARCH64, THUMB, A32 = "x86-64", "aarch64", "thumb", "a32"
 _PACKAGES = {X86_64: "x86", AARCH64: "aarch64", THUMB: "thumb", A32: "a32"}
@@ -19,7 +23,39 @@ def canonical_isa(name: str) -> str:
     return isa
 
 
+@overload
+def backend(isa: str, job: Literal["decode"]) -> "backends.Decode": ...
+@overload
+def backend(isa: str, job: Literal["listing"]) -> "backends.Listing": ...
+@overload
+def backend(isa: str, job: Literal["cpus"]) -> "backends.Cpus": ...
+@overload
+def backend(isa: str, job: Literal["control"]) -> "backends.Control": ...
+@overload
+def backend(isa: str, job: Literal["jump_tables"]) -> "backends.JumpTables": ...
+@overload
+def backend(isa: str, job: Literal["vectors"]) -> "backends.Vectors": ...
+@overload
+def backend(isa: str, job: Literal["markers"]) -> "backends.Markers": ...
+@overload
+def backend(isa: str, job: Literal["assembly"]) -> "backends.Assembly": ...
+@overload
+def backend(isa: str, job: Literal["spellings"]) -> "backends.Spellings": ...
+@overload
+def backend(isa: str, job: Literal["relocations"]) -> "backends.Relocations": ...
+@overload
+def backend(isa: str, job: Literal["foreign_relocations"]) -> "backends.ForeignRelocations": ...
+@overload
+def backend(isa: str, job: Literal["emulation"]) -> "backends.Emulation": ...
+@overload
+def backend(isa: str, job: Literal["generate"]) -> "backends.Generate": ...
+@overload
+def backend(isa: str, job: Literal["tokens"]) -> "backends.Tokens": ...
+@overload
+def backend(
+    isa: str, job: Literal["describe", "forms", "glossary", "semantics", "trip_counts"]
+) -> ModuleType: ...
 @cache
-def backend(isa: str, job: str) -> ModuleType:
-    """The module that does `job` for this instruction set. Every set has the same modules and functions."""
+def backend(isa: str, job: str) -> object:
+    """The module that does `job` for this instruction set."""
     return import_module(f"{__name__}.{_PACKAGES[canonical_isa(isa)]}.{job}")

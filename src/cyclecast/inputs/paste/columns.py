@@ -16,7 +16,8 @@ _STARTS_WITH_NUMBER = re.compile(  # and not with a directive or mnemonic that l
 )
 _LABEL = re.compile(r"(?:<\d+>\s*)?(?:[\w.$]+:\s*)?")  # NASM also shows the depth in macros
 _ASSEMBLED = re.compile(
-    r" *\d+(?: (?P<address>[0-9A-Fa-f]{4,8}) (?P<code>[0-9A-F?()\[\]]*+(?: [0-9A-F]{4}\b)?)(?:<re[ps] \w+>|-)?"
+    r" *\d+(?: (?P<address>[0-9A-Fa-f]{4,8}) "
+    r"(?P<code>[0-9A-F?()\[\]]*+(?: [0-9A-F]{4}\b)?)(?:<re[ps] \w+>|-)?"
     r"| +(?P<more>[0-9A-F]+$))?(?:\s++|$)(?P<text>.*)"
 )
 _WRAPPED = re.compile(r"\s*+\w\w \w\w\b")  # the rest of a long instruction's bytes

@@ -140,7 +140,7 @@ class Simulator:
         return Labels(simulated.values, self._refusals(execution, simulated))
 
     def _refusals(self, execution: Execution, simulated: Simulated) -> dict[int, str]:
-        has = set(backend(self.isa, "cpus").extensions(self.cpu))
+        has = set(backend(self.isa, "cpus").extensions(self.cpu) or ())
         refusals = {}
         for index, instruction in enumerate(execution.blocks.instructions):
             if lacking := lacking_extensions(instruction, has):
