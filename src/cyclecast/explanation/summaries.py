@@ -8,6 +8,9 @@ from cyclecast.explanation.result import Account, Bound, Hazard, Link, Part
 from cyclecast.prediction.result import LoopCost
 from cyclecast.text import counted, listed
 
+_MOST_STEPS, _NO_STEP = 8, 0.25  # of a chain that is spelled out; the cycles of one that is then left out
+_LEADING = 0.15  # of the figure: a hazard that costs this much is the answer
+
 
 class Issue(NamedTuple):
     """What the front end has to get through. A model with no table knows only the width."""
@@ -110,13 +113,15 @@ def _chain(links: Sequence[Link], texts: Sequence[str], each: str) -> str:
         for link in links
         if link.cycles or link.consumer not in stores
     ]
+    if len(steps) > _MOST_STEPS:
+        steps = [f"{_step(link, texts)} ({_figure(link.cycles)})" for link in links if link.cycles > _NO_STEP]
     if len(links) == 1 and span:
         what = "store" if stores else "result"
         path = f"`{_name(texts[links[0].consumer])}` waits {cycles(length)} for its own last {what}"
-    elif len(steps) <= 6:
+    elif 0 < len(steps) <= _MOST_STEPS:
         path = f"{' -> '.join(steps)} takes {cycles(length)}"
     else:
-        path = f"{len(steps)} dependent instructions take {cycles(length)}"
+        path = f"{len(links)} dependent instructions take {cycles(length)}"
     if not span:
         return f"Latency-bound by its longest chain: {path}."
     over = f" over {span} {each.replace('y', 'ie')}s" if span > 1 else ""
@@ -198,7 +203,12 @@ def headroom(account: Account) -> str:
     modelled = account.correction.pipeline if account.correction else figure
     if min(account.headroom, modelled - following.cycles) < max(0.06 * figure, 0.05):
         return f"No headroom: the next limit is {limit}."
-    if account.bottleneck.cause in ("units", "width") and account.bottleneck.cycles > 0.9 * modelled:
+    is_clean = not any(hazard.gain for hazard in account.hazards)
+    if (
+        is_clean
+        and account.bottleneck.cause in ("units", "width")
+        and account.bottleneck.cycles > 0.9 * modelled
+    ):
         fewer = "instructions" if account.bottleneck.cause == "width" else "of these"
         return f"No headroom in reordering them. With fewer {fewer}, the next limit is {limit}."
     gain = figure / max(figure - account.headroom, 0.01)
@@ -242,6 +252,14 @@ def mispredicted_exits(count: float) -> str:
     )
 
 
+_LOSSES = {
+    "aliasing": "4K aliasing",
+    "split": "split cache lines",
+    "forwarding": "failed store forwarding",
+    "false-dependency": "a false dependency",
+    "alignment": "the loop's alignment",
+    "exit": "mispredicted exits",
+}
 _REMEDIES = {
     "aliasing": "Moving one of the arrays by a few cache lines",
     "split": "Aligning the data",
@@ -250,6 +268,13 @@ _REMEDIES = {
     "alignment": "Aligning the loop",
     "exit": "A predicted exit",
 }
+
+
+def leading_hazard(hazards: Sequence[Hazard], figure: float) -> str:
+    """To go before the summary."""
+    if not hazards or hazards[0].gain < _LEADING * figure:
+        return ""
+    return f"{hazards[0].gain / figure:.0%} of the time is lost to {_LOSSES[hazards[0].kind]}. "
 
 
 def hazard_sentence(hazard: Hazard, figure: float) -> str:

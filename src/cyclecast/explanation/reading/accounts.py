@@ -133,6 +133,8 @@ def _account(run: Run, hazards: list[Hazard], is_network: bool) -> None:
         hazard.instructions = listing.places(hazard.instructions)
         hazard.gain = round(hazard.gain * priced, DECIMALS)
     account.hazards = hazards
+    if account.bottleneck.cause != "forwarding":
+        account.summary = summaries.leading_hazard(hazards, figure) + account.summary
     if listing.left_out > _MOST_UNSEEN * figure:  # its units are busy with work that this run lacks
         account.pressure = []
     if run.target.timeline != 0:

@@ -3,7 +3,7 @@
 from cyclecast.explanation.accounts import Diagnosis
 from cyclecast.explanation.links import named_link
 from cyclecast.explanation.reading.chains import Chain, find_chains
-from cyclecast.explanation.reading.limits import Limit
+from cyclecast.explanation.reading.limits import BRANCHES, Limit
 from cyclecast.explanation.reading.runs import Run
 from cyclecast.explanation.result import Bound
 
@@ -104,7 +104,10 @@ def _bound(limit: Limit) -> Bound:
 def _others(limits: list[Limit], bottleneck: Limit) -> list[Bound]:
     """The tightest first, without a unit that only restates a busier one."""
     kept = [bottleneck]
+    branching = max((limit.cycles for limit in limits if limit.cause == "branch"), default=0)
     for limit in sorted(limits, key=lambda limit: -limit.cycles):
+        if limit.name == BRANCHES and limit.cycles <= branching / _TIE:
+            continue
         is_restated = limit.cause == "units" and any(
             each.cause == "units" and (each.name == limit.name or each.load.keys() == limit.load.keys())
             for each in kept

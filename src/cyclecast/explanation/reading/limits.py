@@ -9,6 +9,7 @@ from cyclecast.explanation.reading.runs import Run
 from cyclecast.explanation.reading.timings import ports_in_words
 from cyclecast.explanation.result import Cause, Pressure
 
+BRANCHES = "branches"
 _SELDOM = 0.1  # of its runs: the last branch of a path counts as taken, whichever way it would go
 _STEM = 5  # letters that two words for one kind of work share
 
@@ -80,7 +81,7 @@ def _names(run: Run, ports: int, load: Mapping[int, float]) -> tuple[str, str]:
 @lru_cache(maxsize=4096)
 def _fitting_names(names: tuple[str, ...], kinds: frozenset[tuple[str, ...]], ports: int) -> tuple[str, str]:
     """A table names a unit for its usual work, which misleads where other work is all that it gets."""
-    kinds = frozenset(each or ("branches",) for each in kinds)
+    kinds = frozenset(each or (BRANCHES,) for each in kinds)
     stems = {word[:_STEM] for each in kinds for kind in each for word in kind.split()} - {"opera", "and"}
     fitting = [name for name in names if stems & {word[:_STEM] for word in name.split()}]
     shared = [kind for kind in min(kinds) if all(kind in each for each in kinds)]

@@ -2,8 +2,11 @@
 
 import posixpath
 from collections.abc import Iterable, Mapping, Sequence
+from functools import lru_cache
 from itertools import accumulate, count
+from operator import attrgetter
 from pathlib import Path
+from typing import Any
 
 from cyclecast.analysis.program import Function
 from cyclecast.errors import CyclecastError
@@ -12,7 +15,7 @@ from cyclecast.explanation.result import Account, Timing
 from cyclecast.inputs.dwarf import SourceLine, source_lines
 from cyclecast.inputs.quoting import Roots, source_texts
 from cyclecast.isa import backend
-from cyclecast.prediction.result import BlockCost, FunctionCost, LoopCost
+from cyclecast.prediction.result import BlockCost, Cost, FunctionCost, LoopCost
 from cyclecast.prediction.sources import RAW_CODE
 from cyclecast.report.explanation import amount_text, busiest, instruction_marks, part_text, timing_cells
 from cyclecast.report.listing import cost_sentence, loop_sentence
@@ -24,6 +27,7 @@ from cyclecast.text import counted, listed, printable
 
 MAX_INSTRUCTIONS = 3_000_000
 _MOST_PARTS, _TIMELINE_COLUMNS = 4, 100
+_figures_of = attrgetter(*Cost.__struct_fields__)
 
 
 def check_size(instructions: int) -> None:
@@ -40,9 +44,16 @@ def block_view(isa: str, address: int, code: bytes, label: str, facts: str, heat
     return BlockView(f"{address:x}", label, facts, heat, [], texts, sizes)
 
 
-def priced_block(isa: str, cost: BlockCost, is_weighted: bool = False) -> BlockView:
+@lru_cache(maxsize=1 << 14)
+def _block_words(figures: tuple[Any, ...], is_weighted: bool) -> tuple[str, str]:
+    """Of a block with these fields of a Cost. Most blocks have the same as some other."""
+    cost = Cost(**dict(zip(Cost.__struct_fields__, figures, strict=True)))
     label = share(cost) if is_weighted else figure(cost.cycles)
-    facts = f"{counted(cost.instructions, 'instruction')}: {cost_sentence(cost)}"
+    return label, f"{counted(cost.instructions, 'instruction')}: {cost_sentence(cost)}"
+
+
+def priced_block(isa: str, cost: BlockCost, is_weighted: bool = False) -> BlockView:
+    label, facts = _block_words(_figures_of(cost), is_weighted)
     heat = cost.weight if is_weighted else cost.cycles
     view = block_view(isa, cost.address, bytes.fromhex(cost.hex), label, facts, heat)
     if cost.callee:
@@ -87,10 +98,11 @@ def add_accounts(code: Code, accounts: Iterable[Account], shared: "Shared", pref
         _tell(story, account, preface)
         marks, links = instruction_marks(account), {link.consumer for link in account.links}
         links |= {link.producer for link in account.links[:1]}
+        callees = {part.after: part.cycles for part in account.parts if part.kind == "call"}
         for index, instruction in enumerate(account.instructions):
             view, position = places[instruction.address]
             view.shares = view.shares or [0.0] * len(view.sizes)
-            view.shares[position] = round(instruction.cycles, 2)
+            view.shares[position] = round(instruction.cycles + callees.get(index, 0), 2)
             if instruction.timing:
                 view.timings = view.timings or [0] * len(view.sizes)
                 view.timings[position] = shared.timing_number(instruction.timing)

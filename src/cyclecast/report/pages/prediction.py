@@ -14,7 +14,7 @@ from cyclecast.explanation.result import Account
 from cyclecast.inputs.quoting import Roots
 from cyclecast.labels.kinds import MEANINGS
 from cyclecast.memory import collector_paused
-from cyclecast.prediction.result import BlockCost, Cost, LoopCost, Prediction
+from cyclecast.prediction.result import BlockCost, Cost, FunctionCost, LoopCost, Prediction
 from cyclecast.prediction.totals import LoopBounds
 from cyclecast.report.pages.code import Shared, add_accounts, check_size, priced_block, priced_function
 from cyclecast.report.pages.data import Cell, Code, Column, List, Page, Pane, Row, amount, count, place
@@ -26,11 +26,11 @@ from cyclecast.text import counted
 if TYPE_CHECKING:
     from cyclecast.labels.table import Table
 
-MOST_LOOPS, MOST_OTHERS, MOST_TIMELINES = 10_000, 1000, 200  # that are explained, the costliest first
+MOST_LOOPS, MOST_CALLS, MOST_BLOCKS = 10_000, 200, 1000  # that are explained, the costliest first
+MOST_TIMELINES = 100
 EXPLAINED = (
-    f"Loops are explained, and the {MOST_OTHERS:,} costliest functions or blocks; the first "
-    f"{MOST_TIMELINES} have a timeline. A model with no table explains only blocks, and loops that make no "
-    "call and hold no loop."
+    f"Loops are explained, and so are the {MOST_CALLS} costliest functions; the first {MOST_TIMELINES} have a "
+    "timeline. A model with no table explains only blocks, and loops that make no call and hold no loop."
 )
 
 _SHARE = Column("Samples", "its own share of the profile's samples", has_bars=True)
@@ -100,11 +100,14 @@ def page_accounts(
     ranked = subjects(result, code, model)
     is_priced_whole = does_own_work if model.card.core is None else attrgetter("cycles")
     loops = [subject for subject in ranked if isinstance(subject, LoopCost) and is_priced_whole(subject)]
-    others = [subject for subject in ranked if not isinstance(subject, LoopCost)]
+    calls = [subject for subject in ranked if isinstance(subject, FunctionCost)]
+    blocks = [subject for subject in ranked if isinstance(subject, tuple)]
     warnings = [f"Only the costliest {MOST_LOOPS:,} loops are explained."] * (len(loops) > MOST_LOOPS)
-    if not result.loops and len(others) > MOST_OTHERS:
-        warnings.append(f"Only the costliest {MOST_OTHERS:,} functions and blocks are explained.")
-    chosen: list[Subject] = [*loops[:MOST_LOOPS], *others[:MOST_OTHERS]]
+    if not result.loops and len(blocks) > MOST_BLOCKS:
+        warnings.append(f"Only the costliest {MOST_BLOCKS:,} blocks are explained.")
+    if model.card.core and (loops or calls):
+        blocks = blocks[:MOST_CALLS]  # of functions that have no figure or do not return
+    chosen: list[Subject] = [*loops[:MOST_LOOPS], *calls[:MOST_CALLS], *blocks[:MOST_BLOCKS]]
     timelines = Timelines(most=MOST_TIMELINES)
     return {
         id(each.cost): each for each in explain_subjects(chosen, result, code, model, bounds, timelines)
@@ -192,7 +195,7 @@ def _program(
     loop_rows = [
         _loop_row(s, accounts.get(id(s)), panes[s.header]) for s in ranked if isinstance(s, LoopCost)
     ]
-    named = [subject for subject in ranked if isinstance(subject, tuple)][:MOST_OTHERS]
+    named = [subject for subject in ranked if isinstance(subject, tuple)][:MOST_BLOCKS]
     block_rows = [
         _block_row(name, b, accounts.get(id(b)), panes[b.address], place(b.address)) for name, b in named
     ]

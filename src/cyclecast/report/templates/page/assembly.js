@@ -4,6 +4,7 @@ const TIMING_TITLES = ["latency", "thruput", "slots", "ports"];
 // A function's instructions, each beside its cycles, its part in the bottleneck and its source line.
 class Assembly {
   // Where `room`, in pixels, is too little for a column of source, each line goes above its instructions.
+  // With less still, the table's figures are only hints.
   constructor(code, page, room, choose, follow) {
     Object.assign(this, { code, page, choose, follow, rows: [], firstRows: [] });
     const { blocks } = code;
@@ -17,10 +18,11 @@ class Assembly {
     const text = Math.min(WIDEST_TEXT, largest(texts.flat(), each => each.length)) + 3;
     const mark = marks.length && 6.4 * Math.min(WIDEST_MARK, largest(marks, ([, each]) => each.length)) + 12;
     const timings = blocks.flatMap(block => block.timings ?? []).filter(Boolean);
-    const ports = timings.length && 2 + Math.min(WIDEST_PORTS, Math.max(5, largest(timings, each => page.timings[each - 1][3].length)));
-    const isNarrow = room < gutter + 7.6 * (8 + address + text + (ports && ports + 18)) + mark + (lines.length && 260);
+    const ports = 2 + Math.min(WIDEST_PORTS, Math.max(5, largest(timings, each => page.timings[each - 1][3].length)));
+    const least = gutter + 7.6 * (8 + address + text), timing = 7.6 * (ports + 21);
+    this.hasTimings = timings.length > 0 && room >= least + timing + Math.min(mark, 150);
+    const isNarrow = room < least + (this.hasTimings && timing) + mark + (lines.length && 260);
     this.hasShares = blocks.some(block => block.shares);
-    this.hasTimings = ports > 0;
     this.hasColumn = !isNarrow && lines.length > 0;
 
     const headed = new Map(code.loops.map(loop => [loop.header, loop]));
@@ -83,6 +85,8 @@ class Assembly {
     const share = element("span", "share", cycles && cycles.toFixed(cycles < 100 ? 2 : 0));
     if (cycles) withBar(share, cycles / Math.max(1, largest(block.shares, each => each)));
     const calls = block.callee !== undefined && position === block.sizes.length - 1;
+    const timing = this.page.timings[(block.timings?.[position] ?? 0) - 1];
+    const facts = !this.hasTimings && timing && TIMING_TITLES.flatMap((title, at) => (timing[at] ? `${title} ${timing[at]}` : [])).join(", ");
     const followCall = event => {
       event.stopPropagation();
       this.follow(block.callee);
@@ -92,9 +96,9 @@ class Assembly {
       `row${mark ? (block.links?.includes(position) ? " chain" : " busy") : ""}`,
       gutter,
       this.hasShares && hinted(share, cycles && "cycles of the figure of its loop, call or block"),
-      this.hasTimings && this.drawTiming(this.page.timings[(block.timings?.[position] ?? 0) - 1]),
+      this.hasTimings && this.drawTiming(timing),
       element("span", "address", (BigInt(`0x${block.address}`) + BigInt(offset)).toString(16)),
-      hinted(element("span", "text", calls ? button("", followCall, text) : text), text.length > WIDEST_TEXT && text),
+      hinted(element("span", "text", calls ? button("", followCall, text) : text), [text.length > WIDEST_TEXT && text, facts].filter(Boolean).join(": ")),
       hinted(element("span", "mark", mark), mark),
     );
     if (this.hasColumn) node.append(this.drawSource(opens));
