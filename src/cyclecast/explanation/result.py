@@ -23,7 +23,7 @@ class Timing(Struct, kw_only=True, frozen=True, omit_defaults=True, gc=False):
     latency: float | None  # from its slowest input to its result; None if it has no result
     load_latency: float = 0  # which comes before that
     throughput: float  # cycles for each of many independent copies
-    slots: float  # 0 for a branch that is fused with the instruction before
+    slots: float  # 0 where it is fused with its neighbour
     ports: str  # such as "1*p23+2*p01"
     units: tuple[str, ...]  # the table's names for those sets of ports
     busy: float = 0  # cycles for which it holds a unit that is not pipelined

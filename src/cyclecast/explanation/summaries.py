@@ -277,11 +277,11 @@ def leading_hazard(hazards: Sequence[Hazard], figure: float) -> str:
     return f"{hazards[0].gain / figure:.0%} of the time is lost to {_LOSSES[hazards[0].kind]}. "
 
 
-def hazard_sentence(hazard: Hazard, figure: float) -> str:
-    if not hazard.gain:
-        return f"{hazard.summary} That costs nothing here."
-    gain = f"{cycles(hazard.gain)} ({hazard.gain / figure:.0%})"
-    return f"{hazard.summary} {_REMEDIES[hazard.kind]} would gain {gain}."
+def hazard_sentence(hazard: Hazard, account: Account) -> str:
+    gain = f"{cycles(hazard.gain)} ({hazard.gain / (account.cost.cycles or 1):.0%})"
+    outcome = f"{_REMEDIES[hazard.kind]} would gain {gain}." if hazard.gain else "That costs nothing here."
+    is_told = account.bottleneck and account.bottleneck.cause == hazard.kind and hazard.gain
+    return outcome if is_told else f"{hazard.summary} {outcome}"
 
 
 def unplaced(worst: float) -> str:
@@ -308,7 +308,6 @@ def correction(account: Account) -> str:
 
 def remarks(account: Account) -> list[str]:
     """What follows the summary, the most useful first."""
-    figure = account.cost.cycles or 1
-    costly = [hazard_sentence(hazard, figure) for hazard in account.hazards if hazard.gain]
-    harmless = [hazard_sentence(hazard, figure) for hazard in account.hazards if not hazard.gain]
+    costly = [hazard_sentence(hazard, account) for hazard in account.hazards if hazard.gain]
+    harmless = [hazard_sentence(hazard, account) for hazard in account.hazards if not hazard.gain]
     return list(filter(None, [*costly, headroom(account), *harmless, *account.notes, correction(account)]))

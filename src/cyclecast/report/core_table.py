@@ -105,7 +105,7 @@ def describe_rows(cpu: str, rows: Sequence[FormRow]) -> str:
     origins = dict.fromkeys(row.timing.origin for row in rows)
     notes = [
         "Latency and thruput, the reciprocal throughput, are in cycles; 5+1 is a load and its use.",
-        *[f"Units, by their usual work: {'; '.join(names)}."] * bool(names),
+        *[f"Units: {'; '.join(names)}."] * bool(names),
         f"{'; '.join(f'{origin}: {_SOURCES[origin]}' for origin in origins)}.",
     ]
     table = columns(["form", *TIMING_HEADER, "source", "note"], cells, "<>>><<<")

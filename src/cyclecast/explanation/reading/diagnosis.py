@@ -3,8 +3,9 @@
 from cyclecast.explanation.accounts import Diagnosis
 from cyclecast.explanation.links import named_link
 from cyclecast.explanation.reading.chains import Chain, find_chains
-from cyclecast.explanation.reading.limits import BRANCHES, Limit
+from cyclecast.explanation.reading.limits import Limit
 from cyclecast.explanation.reading.runs import Run
+from cyclecast.explanation.reading.units import BRANCHES
 from cyclecast.explanation.result import Bound
 
 _EXPLAINS = 0.8  # of the pipeline's cycles: a limit below this is not the bottleneck
@@ -20,7 +21,7 @@ def diagnose(run: Run, limits: list[Limit]) -> Diagnosis:
     chains = {}
     for chain, name in zip(carried[:_MOST_CHAINS], ("a dependency chain", "another chain"), strict=False):
         limit = Limit("chain", name, chain.cycles, {step.consumer: step.cycles for step in chain.steps})
-        if any(step.is_unforwarded and step.cycles > chain.length / 2 for step in chain.steps):
+        if _is_stalled(chain):
             limit = limit._replace(cause="forwarding", name="a store-forwarding stall")
         chains[id(limit)] = chain
         limits = [*limits, limit]
@@ -35,7 +36,7 @@ def diagnose(run: Run, limits: list[Limit]) -> Diagnosis:
         if _fills_the_window(run, lead):
             chain, load = lead, {step.consumer: step.cycles for step in lead.steps}
             bottleneck = Limit("window", "the out-of-order window", run.cycles, load)
-            if any(step.is_unforwarded for step in lead.steps):
+            if _is_stalled(lead):
                 bottleneck = bottleneck._replace(cause="forwarding", name="a store-forwarding stall")
     links = [
         named_link(run.table.glossary, step, run.works[step.consumer].record, run.texts)
@@ -57,6 +58,10 @@ def diagnose(run: Run, limits: list[Limit]) -> Diagnosis:
     else:
         shares = _shares(run, tightest, bottleneck)
     return Diagnosis(_bound(bottleneck), _others(limits, bottleneck), links, shares, unforwarded)
+
+
+def _is_stalled(chain: Chain) -> bool:
+    return 2 * sum(step.cycles for step in chain.steps if step.is_unforwarded) > chain.length
 
 
 def _preference(run: Run, limit: Limit) -> tuple[bool, int, int]:

@@ -19,7 +19,6 @@ class Listing:
         self.parts: list[Part] = []
         self._place: list[int] = []  # by site: its instruction, or the one that its part follows
         self._part: list[int | None] = []  # by site
-        self._long: dict[int, float] = {}  # by site: the cycles of a callee that the run left out
         self._has_loops = run.has_inner_loops
         inner, parts = self._inner_loops(), dict[tuple[str, int], int]()
         for index, site in enumerate(run.sites):
@@ -29,18 +28,9 @@ class Listing:
                 share.timing = run.works[index].timing
                 self.instructions.append(share)
             else:
-                is_stand_in = site.block == len(blocks)
-                if is_stand_in and run.works[index].record.is_branch:
-                    caller = blocks[run.sites[run.site_of[site.first - 2]].block]
-                    if cycles := run.batch.left_out.get(caller.callee_address or 0):
-                        self._long[index] = cycles * site.runs
                 home, header = blocks[site.home], inner.get(site.home)
-                if (
-                    header is not None
-                    or home.callee_address in run.batch.left_out
-                    or not is_stand_in
-                    or (("call", site.home) in parts)
-                ):
+                is_unknown = site.block == len(blocks) and not site.left_out
+                if header is not None or not is_unknown or ("call", site.home) in parts:
                     key = ("call", site.home) if header is None else ("loop", header)
                     if (part := parts.get(key)) is None:
                         part = parts[key] = len(self.parts)
@@ -51,7 +41,7 @@ class Listing:
             whole = blocks[run.target.first]
             if whole.instructions > len(self.instructions):
                 self.instructions.append(listed(run.batch.executions.blocks.isa, whole)[-1])
-        self.left_out = sum(self._long.values())
+        self.left_out = sum(site.left_out for site in run.sites)
         self._turn = self._turned() if run.target.loop and len(self.instructions) == len(run.sites) else 0
 
     def _turned(self) -> int:
@@ -94,14 +84,14 @@ class Listing:
         """`shares` are by site. What stands in for an unknown callee goes to its call."""
         lines: list[Share | Part] = [*self.instructions, *self.parts]
         sums = [0.0] * len(lines)
-        for site, (share, place, part) in enumerate(zip(shares, self._place, self._part, strict=True)):
-            sums[place if part is None else len(self.instructions) + part] += share + self._long.get(site, 0)
+        for site, share, place, part in zip(self._run.sites, shares, self._place, self._part, strict=True):
+            sums[place if part is None else len(self.instructions) + part] += share + site.left_out
         for line, cycles in zip(lines, rounded(sums, figure), strict=True):
             line.cycles = cycles
 
     def heaviest_part(self, figure: float) -> Part | None:
         """If most of the time goes to loops and long callees, whose own limits are what matter."""
-        if (self._has_loops or self._long) and sum(part.cycles for part in self.parts) > _MOSTLY * figure:
+        if (self._has_loops or self.left_out) and sum(part.cycles for part in self.parts) > _MOSTLY * figure:
             return max(self.parts, key=lambda part: part.cycles)
         return None
 

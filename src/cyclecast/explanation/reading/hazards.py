@@ -34,12 +34,12 @@ from cyclecast.prediction.core_predictor import CoreModel
 
 _LINE = 64  # bytes
 _LEAST_GAIN = 0.02  # of the figure
-_NAMED_ANYWAY = ("aliasing", "split", "forwarding")  # to know that one of these is harmless is worth a line
 
 
 class _Found(NamedTuple):
     sites: list[int]
     words: Callable[[], str]
+    is_named_anyway: bool = False  # it is certain, so that to know that it is harmless is worth a line
 
 
 def find_hazards(core: CoreModel, runs: Sequence[Run]) -> list[list[Hazard]]:
@@ -56,7 +56,7 @@ def find_hazards(core: CoreModel, runs: Sequence[Run]) -> list[list[Hazard]]:
         for (run, found), without, figure in zip(suspects, plain, corrected, strict=True):
             # The correction moves a little with any change, so it alone makes no gain.
             is_gain = min(1 - without / run.cycles, 1 - figure / run.corrected) >= _LEAST_GAIN
-            if is_gain or kind in _NAMED_ANYWAY:
+            if is_gain or found.is_named_anyway:
                 gain = (1 - figure / run.corrected) * is_gain
                 hazard = Hazard(kind=kind, summary=found.words(), instructions=tuple(found.sites), gain=gain)
                 hazards[run.path].append(hazard)
@@ -107,7 +107,7 @@ def _aliasing(run: Run) -> _Found:
         store = run.texts[_store_before(run, loads[0], ALIASES)]
         return summaries.aliasing([run.texts[load] for load in loads], store)
 
-    return _Found(loads, words)
+    return _Found(loads, words, True)
 
 
 def _splits(run: Run) -> _Found:
@@ -116,7 +116,8 @@ def _splits(run: Run) -> _Found:
     rates = {i: max(s.split_loads, s.split_stores) / s.runs for i, s in enumerate(run.sites) if s.runs}
     split = sorted((index for index, rate in rates.items() if rate), key=lambda index: -rates[index])
     texts = [run.texts[index] for index in split]
-    return _Found(split, lambda: summaries.splits(texts, rates[split[0]], run.sites[split[0]].floating > 0))
+    is_assumed = bool(split) and run.sites[split[0]].floating > 0
+    return _Found(split, lambda: summaries.splits(texts, rates[split[0]], is_assumed), not is_assumed)
 
 
 def _failed_forwards(run: Run) -> _Found:
@@ -128,7 +129,7 @@ def _failed_forwards(run: Run) -> _Found:
         store = run.texts[_store_before(run, loads[0], FAILS_TO_FORWARD)]
         return summaries.failed_forwarding([run.texts[load] for load in loads], store)
 
-    return _Found(loads, words)
+    return _Found(loads, words, True)
 
 
 def _false_dependencies(run: Run) -> _Found:

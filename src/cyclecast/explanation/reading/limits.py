@@ -1,17 +1,16 @@
 """Throughput limits: what the units, the issue width and the front end need for a path's work."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from functools import lru_cache
 from typing import NamedTuple
 
 from cyclecast.core.table import port_set_text
 from cyclecast.explanation.reading.runs import Run
-from cyclecast.explanation.reading.timings import ports_in_words
+from cyclecast.explanation.reading.units import Kinds
 from cyclecast.explanation.result import Cause, Pressure
 
-BRANCHES = "branches"
 _SELDOM = 0.1  # of its runs: the last branch of a path counts as taken, whichever way it would go
-_STEM = 5  # letters that two words for one kind of work share
 
 
 class Limit(NamedTuple):
@@ -24,10 +23,10 @@ class Limit(NamedTuple):
 
 def throughput_limits(run: Run) -> tuple[list[Limit], list[Pressure]]:
     limits, pressure = [], []
-    for ports, load in _port_loads(run):
+    for ports, load, kinds in _port_loads(run):
         operations, text = sum(load.values()), port_set_text(ports)
         cycles = operations / ports.bit_count()
-        unit, work = _names(run, ports, load)
+        unit, work = run.table.units.names(ports, kinds)
         limits.append(Limit("units", work, cycles, load, text))
         pressure.append(Pressure(unit, text, round(operations, 4), round(cycles, 4)))
     for limit, unit, operations in _other_limits(run):
@@ -44,17 +43,18 @@ def _unions(sets: frozenset[int]) -> list[tuple[int, list[int]]]:
     return [(union, [each for each in sets if not each & ~union]) for union in unions]
 
 
-def _port_loads(run: Run) -> Iterator[tuple[int, dict[int, float]]]:
+def _port_loads(run: Run) -> Iterator[tuple[int, dict[int, float], frozenset[Kinds]]]:
     core, totals = run.table.table.core, run.totals
     replayed = totals.replays / (totals.aliases or 1)  # of the loads that alias
-    demands: dict[int, dict[int, float]] = {}
+    demands, kinds = defaultdict[int, dict[int, float]](dict), defaultdict[int, set[Kinds]](set)
     for index, (site, work) in enumerate(zip(run.sites, run.works, strict=True)):
-        for ports, count in work.ports:
-            demands.setdefault(ports, {})[index] = count * site.runs
-        if (site.split_loads or site.aliases) and work.ports:  # its load goes again
+        for ports, kind, count in work.operations:
+            demands[ports][index] = demands[ports].get(index, 0) + count * site.runs
+            kinds[ports].add(kind)
+        if (site.split_loads or site.aliases) and work.operations:  # its load goes again
             split = site.split_loads / site.runs
             replays = split * core.split_aliasing_replays + (1 - split) * core.aliasing_replays
-            demands[work.ports[0][0]][index] += site.split_loads + site.aliases * replayed * replays
+            demands[work.operations[0][0]][index] += site.split_loads + site.aliases * replayed * replays
     sums = {ports: sum(load.values()) for ports, load in demands.items()}
     unions = [
         (u, within, sum(map(sums.__getitem__, within)) / u.bit_count())
@@ -67,26 +67,7 @@ def _port_loads(run: Run) -> Iterator[tuple[int, dict[int, float]]]:
             for ports in within[1:]:
                 for index, more in demands[ports].items():
                     load[index] = load.get(index, 0) + more
-            yield union, load
-
-
-def _names(run: Run, ports: int, load: Mapping[int, float]) -> tuple[str, str]:
-    """What to call the unit, and the work that fills it."""
-    if name := run.table.memory_units.get(ports):
-        return name, name
-    kinds = frozenset([run.works[index].kinds for index in load])
-    return _fitting_names(tuple(run.table.names.get(ports, ())), kinds, ports)
-
-
-@lru_cache(maxsize=4096)
-def _fitting_names(names: tuple[str, ...], kinds: frozenset[tuple[str, ...]], ports: int) -> tuple[str, str]:
-    """A table names a unit for its usual work, which misleads where other work is all that it gets."""
-    kinds = frozenset(each or (BRANCHES,) for each in kinds)
-    stems = {word[:_STEM] for each in kinds for kind in each for word in kind.split()} - {"opera", "and"}
-    fitting = [name for name in names if stems & {word[:_STEM] for word in name.split()}]
-    shared = [kind for kind in min(kinds) if all(kind in each for each in kinds)]
-    narrow = [kind for kind in shared if not kind.endswith(" operations")]
-    return (*fitting, *narrow, ports_in_words(ports))[0], (*narrow, *fitting, ports_in_words(ports))[0]
+            yield union, load, frozenset().union(*map(kinds.__getitem__, within))
 
 
 def _other_limits(run: Run) -> Iterator[tuple[Limit, str, float]]:

@@ -38,7 +38,9 @@ class Batch(NamedTuple):
     targets: list[Target]
     executions: Executions
     blocks: Sequence[Block]  # a block past these stands in for a callee that the path leaves out
-    left_out: Mapping[int, float]  # the cycles of each callee that was too long to run in line, by address
+    left_out: Mapping[
+        int | None, float
+    ]  # the cycles of each callee that is too long to run in line, by address
     is_placed: bool = False
 
 
@@ -66,7 +68,7 @@ def path_batches(
     for target in targets:
         wanted.setdefault(id(target.function), []).append(target)
     calls: dict[int, Path] = {}
-    left_out: dict[int, float] = {}
+    left_out: dict[int | None, float] = {}
 
     def price_left_out(path: Path) -> None:
         pending = list(path.left_out)

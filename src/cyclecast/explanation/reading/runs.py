@@ -45,6 +45,7 @@ class Site(NamedTuple):
     runs: float
     cycles: float  # by which it moves the path's end on
     slots: float
+    left_out: float  # the cycles of the long callees that it stands in for
     waits: float  # for a port, once its inputs are ready
     exits: float  # of a loop; or, for a string instruction, its steps
     taken: float
@@ -154,11 +155,27 @@ def _sites(
         *((starts.searchsorted(each[first], side="right") - 1).tolist() for each in (rows, home)),
         (is_home[first] & (flags[first] & ELSEWHERE == 0)).tolist(),
         first.tolist(),
-        *map(summed, (1, cycles, times[:, TIME.slots], waits, columns[:, AMOUNT] > 0)),
+        *map(
+            summed, (1, cycles, times[:, TIME.slots], _left_out(batch, rows), waits, columns[:, AMOUNT] > 0)
+        ),
         *(summed(flags & flag > 0) if present & flag else [0.0] * len(first) for flag in _COUNTED),
     )
     firsts = first.searchsorted(executions.starts)
     return list(map(Site, *fields)), site - firsts[path], firsts
+
+
+def _left_out(batch: Batch, rows: Integers) -> Floats:
+    """For each execution. A stand-in starts straight after the call that it stands for."""
+    starts, cycles = batch.executions.blocks.starts, np.zeros(len(rows))
+    if batch.left_out:
+        stand_ins = np.flatnonzero(rows == starts[len(batch.blocks)])
+        callers, caller = np.unique(
+            starts.searchsorted(rows[stand_ins - 1], side="right") - 1, return_inverse=True
+        )
+        callees = [batch.blocks[block] for block in callers.tolist()]
+        figures = [batch.left_out.get(b.callee_address, 0) * bool(b.successors or b.returns) for b in callees]
+        cycles[stand_ins] = np.array(figures)[caller]
+    return cycles
 
 
 def _works(table: Timings, sites: Sequence[Site], records: Sequence[Any], is_wide: bool) -> Iterator[Work]:
@@ -167,8 +184,12 @@ def _works(table: Timings, sites: Sequence[Site], records: Sequence[Any], is_wid
         setting = usual
         if record.is_branch:
             setting = Setting(not site.slots, taken_ports * (2 * site.taken > site.runs))
+        elif not site.slots:
+            setting = Setting(is_fused=True)
         elif index + 1 < len(sites) and records[index + 1].is_branch and not sites[index + 1].slots:
             branch = sites[index + 1]
-            ports = taken_ports if 2 * branch.taken > branch.runs else table(records[index + 1]).ports[0][0]
+            ports = (
+                taken_ports if 2 * branch.taken > branch.runs else table(records[index + 1]).operations[0][0]
+            )
             setting = Setting(branch_ports=ports)
         yield table(record, setting)

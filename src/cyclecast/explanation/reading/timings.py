@@ -1,21 +1,24 @@
 """What a table says of an instruction: its row, with the ports of its load and its store."""
 
 from collections import Counter
-from functools import cache, lru_cache
+from functools import lru_cache
 from typing import NamedTuple
 
 from cyclecast.core.machine import Machine
 from cyclecast.core.pipeline import MOST_OPERATIONS
-from cyclecast.core.table import INPUTS, Ports, Row, port_set_text, ports_text
+from cyclecast.core.table import INPUTS, Row, ports_text
+from cyclecast.explanation.reading.units import BRANCHING, LOADS, STORE_ADDRESSES, STORES, Kinds, Units
 from cyclecast.explanation.result import GUESSED, Timing
 from cyclecast.isa import backend
 from cyclecast.isa.instruction import Form, Instruction, Read, Write
+
+_OTHER = ("other operations",)
 
 
 class Setting(NamedTuple):
     """What a path changes about an instruction."""
 
-    is_fused: bool = False  # it is a branch that goes with the instruction before
+    is_fused: bool = False  # with its neighbour, as a branch or a move may be
     branch_ports: int = 0  # of the taken or fused branch that its first operation is
     is_among_512_bits: bool = False
 
@@ -26,8 +29,8 @@ class Work(NamedTuple):
     record: Instruction
     form: Form
     row: Row
-    ports: Ports
-    kinds: tuple[str, ...]  # of work, the narrowest first
+    operations: tuple[tuple[int, Kinds, int], ...]  # a set of ports, the work, and how many; any load first
+    kinds: Kinds
     needless_reads: frozenset[
         int
     ]  # the roles of inputs that it waits for, though their values may not matter
@@ -39,22 +42,7 @@ class Timings:
         self._machine, self.table = machine, machine.table
         self.glossary, self._forms = backend(machine.isa, "glossary"), backend(machine.isa, "forms")
         self._known: dict[tuple[int, Setting], Work] = {}  # by the identity of a record, which it holds
-        core = self.table.core
-        self.memory_units = {
-            core.store_data_ports: "stores",
-            core.vector_store_data_ports: "stores",
-            core.store_address_ports: "store addresses",
-            core.vector_load_ports: "vector loads",
-            core.load_ports: "loads",
-        }
-        self.names: dict[int, list[str]] = {ports: [name] for ports, name in self.memory_units.items()}
-        for name, ports in self.table.units.items():
-            self.names.setdefault(ports, []).append(name)
-        self.names.setdefault(core.taken_branch_ports, ["taken branches"])
-        self.unit_name = cache(self._unit_name)
-
-    def _unit_name(self, ports: int) -> str:
-        return ", ".join(self.names.get(ports, [ports_in_words(ports)]))
+        self.units = Units(self.table)
 
     def __call__(self, record: Instruction, setting: Setting = Setting()) -> Work:  # noqa: B008
         key = id(record), setting
@@ -74,7 +62,7 @@ class Timings:
             throughput=round(max(row.throughput, row.slots / self.table.core.width), 4),
             slots=row.slots,
             ports=ports_text(row.ports),
-            units=tuple(self.unit_name(each) for each, _ in row.ports),
+            units=tuple(self.units.names(each, frozenset([_OTHER])).unit for each, _ in row.ports),
             busy=row.busy,
         )
 
@@ -101,7 +89,11 @@ class Timings:
         if record.store.size:
             store = [core.store_address_ports]
             store.append(core.vector_store_data_ports if form.is_vector else core.store_data_ports)
-        ports = tuple(Counter(filter(None, [*load, *own, *store])).items())
+        kinds = BRANCHING if setting.branch_ports or record.is_branch else self.glossary.kinds_of_work(record)
+        uses = [(each, (LOADS,)) for each in load] + [(each, kinds or _OTHER) for each in own]
+        uses += zip(store, ((STORE_ADDRESSES,), (STORES,)), strict=False)
+        operations = tuple((*use, count) for use, count in Counter(uses).items() if use[0])
+        ports = tuple((each, count) for each, _, count in operations)
         latencies = [row.latency_from(input_name(role)) for _, role in record.reads if role < Read.BASE]
         latencies += [row.latency_from("memory")] * bool(record.load.size)
         has_result = not record.is_branch and any(role != Write.TRACKED for _, role in record.writes)
@@ -113,7 +105,7 @@ class Timings:
             throughput=round(max(row._replace(ports=ports).throughput, slots / core.width), 4),
             slots=slots,
             ports=ports_text(ports),
-            units=tuple(self.unit_name(each) for each, _ in ports),
+            units=tuple(self.units.names(each, frozenset([work])).unit for each, work, _ in operations),
             busy=row.busy,
         )
         roles = {
@@ -121,12 +113,7 @@ class Timings:
         }
         needless = roles & {Read.DOUBTFUL, *[Read.MERGED] * self.glossary.writes_in_part(record)}
         needless |= {Read.DOUBTFUL} if row.latency_from("destination") >= 0 else set()
-        kinds = () if setting.branch_ports else self.glossary.kinds_of_work(record)
-        return Work(record, form, row, ports, kinds, frozenset(needless), timing)
-
-
-def ports_in_words(ports: int) -> str:
-    return f"work on {port_set_text(ports)}"
+        return Work(record, form, row, operations, kinds, frozenset(needless), timing)
 
 
 def input_name(role: int) -> str:

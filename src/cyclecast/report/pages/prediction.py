@@ -29,8 +29,8 @@ if TYPE_CHECKING:
 MOST_LOOPS, MOST_CALLS, MOST_BLOCKS = 10_000, 200, 1000  # that are explained, the costliest first
 MOST_TIMELINES = 100
 EXPLAINED = (
-    f"Loops are explained, and so are the {MOST_CALLS} costliest functions; the first {MOST_TIMELINES} have a "
-    "timeline. A model with no table explains only blocks, and loops that make no call and hold no loop."
+    f"Loops are explained, and so are the {MOST_CALLS} costliest functions; the first {MOST_TIMELINES} have "
+    "a timeline. A model with no table explains only blocks, and loops that make no call and hold no loop."
 )
 
 _SHARE = Column("Samples", "its own share of the profile's samples", has_bars=True)
