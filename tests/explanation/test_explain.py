@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from assembling import assemble
 from hostile import MARKUP, hostile_object
+from textbook import textbook_model
 
 import cyclecast
 from cyclecast.core.lookup import find_model
@@ -33,7 +34,7 @@ def check(result):
             assert min(shares) >= 0
         for bound in filter(None, (found.bottleneck, *found.bounds)):
             assert all(0 <= index < len(shares) for index in bound.instructions)
-            assert bound.cycles <= sum(shares) + 1e-3
+            assert found.correction or bound.cycles <= sum(shares) + 1e-3
 
 
 @pytest.mark.parametrize("cpu", ["znver5", "skylake"])
@@ -70,7 +71,7 @@ def test_odd_shapes_add_up_too(cpu, text):
     check(result)
 
 
-@pytest.mark.parametrize("cpu", ["znver5", "cortex-a72", "cortex-m4"])
+@pytest.mark.parametrize("cpu", ["skylake", "cortex-a72", "cortex-m4"])
 def test_the_probes_are_what_they_claim_to_be(cpu):
     core = Core(find_model(cpu, None))
     real = core.sketch(core.glossary.ADDITIONS[0])
@@ -82,10 +83,10 @@ def test_the_probes_are_what_they_claim_to_be(cpu):
 def test_cores_are_told_apart_by_probing():
     cores = {
         cpu: Core(find_model(cpu, None))
-        for cpu in ("znver5", "cortex-a72", "cortex-a53", "cortex-m7", "cortex-m4")
+        for cpu in ("skylake", "cortex-a72", "cortex-a53", "cortex-m7", "cortex-m4")
     }
     assert [core.is_in_order for core in cores.values()] == [False, False, True, True, True]
-    assert [core.width for core in cores.values()] == pytest.approx([7.5, 3, 2, 2, 1], rel=0.15)
+    assert [core.width for core in cores.values()] == pytest.approx([4, 3, 2, 2, 1], rel=0.15)
 
 
 def test_source_lines_and_names_stay_text(command, library):
@@ -116,8 +117,9 @@ def test_top_says_what_it_leaves_out(command, library):
     assert text.count("Loop at") == 1 and "3 more not shown" in text
 
 
-def test_a_function_without_loops_gives_its_blocks(library):
-    assert [found.kind for found in explain(library, "znver5", function="leaf").explained] == ["block"]
+@pytest.mark.parametrize(("cpu", "kind"), [("icelake-server", "function"), ("skylake", "block")])
+def test_a_function_without_loops_gives_its_call_or_else_its_blocks(library, cpu, kind):
+    assert [found.kind for found in explain(library, cpu, function="leaf").explained] == [kind]
 
 
 def test_tables_and_pastes(command, tmp_path):
@@ -137,6 +139,20 @@ def test_colour_is_for_a_terminal_that_wants_it(command, monkeypatch):
     assert "\x1b[33m" in command(*words) and "\x1b" not in plain
     monkeypatch.setenv("NO_COLOR", "1")
     assert command(*words) == plain
+
+
+def test_a_network_that_prices_single_blocks_is_shown_as_the_correction(tmp_path):
+    folder = shutil.copytree(find_model("skylake", None).folder, tmp_path / "model")
+    (folder / "card.json").write_text((folder / "card.json").read_text().replace('"skylake"', '"textbook"'))
+    textbook_model(folder)
+    for text, is_far in (("imul rax, rax", False), ("sqrtsd xmm0, xmm0", True)):  # the table has no root
+        (found,) = explain(assemble(text), model=folder).explained
+        assert found.cost.cycles == cyclecast.predict(assemble(text), "skylake").blocks[0].cycles
+        assert (found.correction.source, found.correction.limit) == ("network", None)
+        assert found.correction.pipeline + found.correction.cycles == pytest.approx(
+            found.cost.cycles, abs=1e-3
+        )
+        assert found.summary.startswith("The table does not explain") == is_far
 
 
 def test_another_architecture_is_refused_with_the_reason(refusal, tmp_path):

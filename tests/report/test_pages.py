@@ -6,10 +6,11 @@ from pathlib import Path
 import pytest
 from assembling import assemble, assemble_object
 from hostile import FILE, MARKUP, hostile_object
+from textbook import textbook_model
 
 import cyclecast
 from cyclecast.comparison.api import compare
-from cyclecast.core.lookup import find_model
+from cyclecast.core.lookup import find_model, user_models
 from cyclecast.inputs.dwarf import source_lines
 from cyclecast.prediction.api import Request, load, predict_program
 from cyclecast.prediction.totals import LoopBounds
@@ -104,6 +105,33 @@ def test_the_chain_is_marked_beside_its_source(explained, library):
     assert [round(float(text)) for text in texts(page, ".chain .share")] == [1, 3]
     source = texts(page, ".chain .source")[0]
     assert source == f"{FILE}:4h = (h ^ *c) * 16777619u; /* {MARKUP} */".replace("\x1b", r"\u{1b}")
+
+
+def test_a_table_gives_ports_pressure_a_timeline_and_whole_calls(command, visit, tmp_path):
+    text = ".globl f; .type f, @function; f: mov esi, 100; 1: add rax, [rdi]; call g; dec rsi; jne 1b; ret;"
+    made = assemble_object(f"{text} .type g, @function; g: imul rax, rax; ret", tmp_path / "f.o")
+    page = visit(command("explain", made, "--model", textbook_model(tmp_path / "model"), "--html"))
+    assert texts(page, ".chain .share") == ["1.00", "3.00"] and "passes through g" in page.inner_text(
+        ".story"
+    )
+    assert texts(page, ".chain .timing > *")[:4] == ["5+1", "0.5", "1", "p23 p0156"]
+    page.click(".toggle")
+    assert not page.is_visible(".assembly")
+    assert texts(page, ".pressure tr:has-text('multiplies') td") == ["multiplies", "p1", "1", "1.00", "25%"]
+    multiply = page.locator(".timeline > div:has-text('imul') .executes").first
+    assert multiply.evaluate("node => node.style.getPropertyValue('--columns')") == "3"
+    page.click("#tabs >> text=Functions")
+    assert column(page, "Bottleneck")[0] == "loop at 0x5" and "100 iterations, at 4" in page.inner_text(
+        ".story"
+    )
+
+
+def test_a_comparison_is_explained_by_the_model_that_made_it(command, visit, tmp_path):
+    for name, body in (("old.s", "imul rax, rax"), ("new.s", "imul rax, rax; imul rax, rax")):
+        (tmp_path / name).write_text(f"1: {body}; dec rsi; jne 1b".replace(";", "\n"))
+    model = textbook_model(tmp_path / "model")
+    page = visit(command("diff", tmp_path / "old.s", tmp_path / "new.s", "--model", model, "--html"))
+    assert texts(page, ".chain .share") == ["3.00"] * 3 and page.locator(".toggle").count() == 2
 
 
 def test_the_graph_is_coloured_by_cost_and_selects_blocks(explained, library):
@@ -223,9 +251,9 @@ def test_builds_that_do_not_differ(visit, library):
     )
 
 
-def made_up_profile(path):
+def made_up_profile(path, cpu="znver5"):
     """Each loop runs a thousand times."""
-    result, file = cyclecast.predict(path, "znver5"), str(path)
+    result, file = cyclecast.predict(path, cpu), str(path)
     looped = {address for loop in result.loops for address in loop.blocks}
     counts = {block.address: 1000 if block.address in looped else 1 for block in result.blocks}
 
@@ -265,10 +293,12 @@ def made_up_profile(path):
     lines = [
         LineSpent(**spent(loop.blocks), source=at.file, line=at.line, function=loop.function)
         for loop, at in zip(loops, places, strict=True)
+        if at
     ]
     return Profile(
-        **spent(counts), schema=1, command=[file, MARKUP + "\udcff"], isa="x86-64", cpu="znver5",
-        host="znver5", definition="context", label_source="measured", borrowed_from=None, energy_source=None,
+        **spent(counts), schema=1, command=[file, MARKUP + "\udcff"], isa="x86-64", cpu=cpu,
+        host="znver5", definition="context", label_source="measured", has_table=False, borrowed_from=None,
+        energy_source=None,
         cycles=None, unpriced_instructions=0, status=3, threads=1, children=0, functions=costliest(functions),
         loops=costliest(loops), lines=costliest(lines), blocks=costliest(blocks),
     )  # fmt: skip
@@ -283,3 +313,11 @@ def test_a_profile(visit, library):
     page.click("#tabs >> text=Source lines")
     page.click("#list >> text=out[i]")
     assert page.inner_text("h2") == "scale"
+
+
+def test_a_profile_follows_a_chain_through_a_call(visit, tmp_path):
+    textbook_model(user_models() / "textbook")
+    text = ".globl f; .type f, @function; f: 1: add rax, rbx; call g; dec rsi; jne 1b; ret;"
+    made = assemble_object(f"{text} .type g, @function; g: imul rax, rax; ret", tmp_path / "f.o")
+    page = visit(profile_page(made_up_profile(made, "textbook")))
+    assert "takes 4.00 cycles" in page.inner_text(".story") and "through g" in page.inner_text(".story")

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import msgspec
 
-from cyclecast.analysis.program import Function, Loop, Program
+from cyclecast.analysis.program import Program
 from cyclecast.core.folder import Model
 from cyclecast.errors import CyclecastError
 from cyclecast.explanation.accounts import Subject, Timelines, cost_of
@@ -130,12 +130,15 @@ def explain_subjects(
     return [by_cost[id(cost_of(subject))] for subject in chosen]
 
 
-def explain_alone(model: Model, loops: Sequence[tuple[Function, Loop]]) -> list[Account]:
-    """One account for each, in order, of plain loops that no prediction has priced, such as a profile's."""
+def explain_alone(model: Model, program: Program) -> list[Account]:
+    """For the loops that have a path in code that no prediction has priced, such as a profile's."""
+    loops = [(function, loop) for function in program.functions for loop in function.loops if loop.path]
+    if not loops:
+        return []
     if model.card.core:
         from cyclecast.explanation.reading.accounts import read_alone
 
-        return read_alone(model, loops)
+        return read_alone(model, program, loops)
     from cyclecast.explanation.probing.accounts import probed_alone
 
     return probed_alone(model, loops)

@@ -3,12 +3,14 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from cyclecast.core.correction import LIMIT
 from cyclecast.explanation.accounts import ATOMIC, EACH, Diagnosis
 from cyclecast.explanation.result import Account, Bound, Hazard, Link, Part
 from cyclecast.prediction.result import LoopCost
 from cyclecast.text import counted, listed
 
 _MOST_STEPS, _NO_STEP = 8, 0.25  # of a chain that is spelled out; the cycles of one that is then left out
+_LARGE = 0.1  # of the pipeline's cycles: a correction that the summary's figures visibly lack
 _LEADING = 0.15  # of the figure: a hazard that costs this much is the answer
 
 
@@ -194,7 +196,7 @@ def no_figure(cost: LoopCost) -> str:
 
 def headroom(account: Account) -> str:
     """What removing the bottleneck could gain. Empty where there is no next limit."""
-    if account.headroom is None or account.bottleneck is None:
+    if account.headroom is None or account.bottleneck is None or unexplained(account):
         return ""
     following, *others = account.bounds
     figure = account.cost.cycles or 0.0
@@ -277,9 +279,19 @@ def leading_hazard(hazards: Sequence[Hazard], figure: float) -> str:
     return f"{hazards[0].gain / figure:.0%} of the time is lost to {_LOSSES[hazards[0].kind]}. "
 
 
+def unexplained(account: Account) -> str:
+    """To go before the summary, where a network is further from the table than a correction may be."""
+    found, figure = account.correction, account.cost.cycles
+    if not (found and figure) or found.limit or 1 / LIMIT < figure / found.pipeline < LIMIT:
+        return ""
+    return f"The table does not explain this figure, and gives {cycles(found.pipeline)} as follows. "
+
+
 def hazard_sentence(hazard: Hazard, account: Account) -> str:
     gain = f"{cycles(hazard.gain)} ({hazard.gain / (account.cost.cycles or 1):.0%})"
     outcome = f"{_REMEDIES[hazard.kind]} would gain {gain}." if hazard.gain else "That costs nothing here."
+    if not hazard.gain and unexplained(account):
+        return f"{hazard.summary} That may be what the table misses."
     is_told = account.bottleneck and account.bottleneck.cause == hazard.kind and hazard.gain
     return outcome if is_told else f"{hazard.summary} {outcome}"
 
@@ -310,4 +322,7 @@ def remarks(account: Account) -> list[str]:
     """What follows the summary, the most useful first."""
     costly = [hazard_sentence(hazard, account) for hazard in account.hazards if hazard.gain]
     harmless = [hazard_sentence(hazard, account) for hazard in account.hazards if not hazard.gain]
-    return list(filter(None, [*costly, headroom(account), *harmless, *account.notes, correction(account)]))
+    others = [headroom(account), *harmless, *account.notes]
+    is_large = account.correction and abs(account.correction.cycles) > _LARGE * account.correction.pipeline
+    others.insert(0 if is_large else len(others), correction(account))
+    return list(filter(None, [*costly, *others]))

@@ -74,5 +74,10 @@ def explanation_table(result: "Explanation") -> Table:
             "file": [share.file for share in shares],
             "line": [share.line for share in shares],
             "cpu": [result.cpu] * len(shares),
+            **{
+                name: [share.timing and getattr(share.timing, name) for share in shares]
+                for name in ("latency", "load_latency", "throughput", "slots", "ports")
+                if any(share.timing for share in shares)
+            },
         }
     )

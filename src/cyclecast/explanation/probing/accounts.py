@@ -57,8 +57,12 @@ def probed_accounts(
 
 
 def probed_alone(model: Model, loops: Sequence[tuple[Function, Loop]]) -> list[Account]:
-    """For plain loops that no prediction has priced."""
-    paths = joined_paths(list(loops), model.card.isa)
+    """For loops that no prediction has priced. Those that make calls are passed over."""
+    if not (
+        loops := [(f, loop) for f, loop in loops if not any(f.blocks[node].callee for node in loop.path)]
+    ):
+        return []
+    paths = joined_paths(loops, model.card.isa)
     costs = Pricer.of(model, "loop", "unrolled")(paths, [0] * len(paths))
     return explain_plain_loops(Core(model), [(*each, cost) for each, cost in zip(loops, costs, strict=True)])
 

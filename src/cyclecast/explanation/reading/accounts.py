@@ -66,14 +66,13 @@ def read_accounts(
     return accounts
 
 
-def read_alone(model: Model, loops: Sequence[tuple[Function, Loop]]) -> list[Account]:
-    """In order. Each gets the figure of its path."""
+def read_alone(model: Model, program: Program, loops: Sequence[tuple[Function, Loop]]) -> list[Account]:
+    """Each gets the figure of its path."""
     targets = []
     for function, loop in loops:
         header = function.blocks[loop.header].address
         cost = BlockCost(address=header, hex="", instructions=0, cycles=None, low=None, high=None)
         targets.append(Target(blank("loop", header, function.name, cost), function, loop))
-    program = Program("", model.card.isa, list({id(function): function for function, _ in loops}.values()))
     _fill(core_model(model), path_batches(core_model(model), program, targets, LoopBounds()))
     return [target.account for target in targets]
 
@@ -94,7 +93,7 @@ def _fill(core: CoreModel, batches: Iterable[Batch], is_network: bool = False) -
 def _account(run: Run, hazards: list[Hazard], is_network: bool) -> None:
     account, listing = run.target.account, Listing(run)
     if account.cost.cycles is None:
-        account.cost.cycles = round(run.corrected, DECIMALS)
+        account.cost.cycles = round(run.corrected + listing.left_out, DECIMALS)
     figure = account.cost.cycles
     priced = max(figure - listing.left_out, 0)  # the part of the figure that this run gave
     limits, account.pressure = throughput_limits(run)
@@ -133,7 +132,11 @@ def _account(run: Run, hazards: list[Hazard], is_network: bool) -> None:
         hazard.instructions = listing.places(hazard.instructions)
         hazard.gain = round(hazard.gain * priced, DECIMALS)
     account.hazards = hazards
-    if account.bottleneck.cause != "forwarding":
+    if account.bottleneck.cause in ("mix", "window"):
+        account.bottleneck.cycles = round(priced, DECIMALS)
+    if unexplained := summaries.unexplained(account):
+        account.summary = unexplained + account.summary
+    elif account.bottleneck.cause != "forwarding":
         account.summary = summaries.leading_hazard(hazards, figure) + account.summary
     if listing.left_out > _MOST_UNSEEN * figure:  # its units are busy with work that this run lacks
         account.pressure = []

@@ -33,7 +33,7 @@ from cyclecast.isa.instruction import NO_REGISTER, Read
 from cyclecast.prediction.core_predictor import CoreModel
 
 _LINE = 64  # bytes
-_LEAST_GAIN = 0.02  # of the figure
+_LEAST_GAIN, _LEAST_LEARNED_GAIN = 0.02, 0.05  # of the figure
 
 
 class _Found(NamedTuple):
@@ -54,10 +54,10 @@ def find_hazards(core: CoreModel, runs: Sequence[Run]) -> list[list[Hazard]]:
         plain = pipeline_cycles(totals, core.machine, batch_kind == "call").tolist()
         corrected = core.figures(changed, batch_kind, totals).cycles.tolist()
         for (run, found), without, figure in zip(suspects, plain, corrected, strict=True):
-            # The correction moves a little with any change, so it alone makes no gain.
-            is_gain = min(1 - without / run.cycles, 1 - figure / run.corrected) >= _LEAST_GAIN
-            if is_gain or found.is_named_anyway:
-                gain = (1 - figure / run.corrected) * is_gain
+            # The correction has learned some of these costs, but it also moves a little with any change.
+            gain, is_slower = 1 - figure / run.corrected, 1 - without / run.cycles >= _LEAST_GAIN
+            gain = gain if gain >= (_LEAST_GAIN if is_slower else _LEAST_LEARNED_GAIN) else 0.0
+            if gain or found.is_named_anyway:
                 hazard = Hazard(kind=kind, summary=found.words(), instructions=tuple(found.sites), gain=gain)
                 hazards[run.path].append(hazard)
     return [sorted(each, key=lambda hazard: -hazard.gain) for each in hazards]

@@ -5,7 +5,7 @@ from bisect import bisect_right
 from collections import defaultdict
 from pathlib import Path
 
-from cyclecast.analysis.program import Block, Function, Loop
+from cyclecast.analysis.program import Block, Function, Program
 from cyclecast.explanation.api import explain_alone
 from cyclecast.inputs.dwarf import SourceLine
 from cyclecast.inputs.quoting import Roots
@@ -112,6 +112,9 @@ class _Shown:
         self.codes: list[Code] = []
         self.shared = Shared(roots)
         self._panes: dict[tuple[str, int], Pane] = {}
+        self._names = defaultdict[str, dict[int, str]](dict)  # of functions, by file and address
+        for spent in profile.functions:
+            self._names[spent.file][spent.address] = spent.name
         loops = {(loop.file, loop.header): loop for loop in profile.loops}
         functions = [self._add(*each, loops) for each in zip(profile.functions, _owned(profile), strict=True)]
         for file in dict.fromkeys(function.file for function in profile.functions):
@@ -163,7 +166,13 @@ class _Shown:
         flow = [Block(block.address, bytes.fromhex(block.hex), block.instructions) for block in blocks]
         outlines = [Outline(loop.header, loop.depth, loop.blocks) for loop in own]
         function = rebuilt_function(
-            spent.name, spent.address, isa, flow, outlines, {b.address: b.count for b in blocks}
+            spent.name,
+            spent.address,
+            isa,
+            flow,
+            outlines,
+            {b.address: b.count for b in blocks},
+            self._names[spent.file],
         )
         views = []
         for index, (block, linked) in enumerate(zip(blocks, flow, strict=True)):
@@ -189,15 +198,15 @@ class _Shown:
         )
 
     def _explain(self, functions: list[Function]) -> None:
-        plain = defaultdict[str, list[tuple[Code, Function, Loop]]](list)  # two files may use one address
-        for code, spent, function in zip(self.codes, self._profile.functions, functions, strict=True):
-            plain[spent.file] += [(code, function, loop) for loop in function.loops if loop.path]
-        if not any(plain.values()) or not (model := explaining_model(self._profile.cpu, self._profile.isa)):
+        if not self._profile.loops or not (model := explaining_model(self._profile.cpu, self._profile.isa)):
             return
-        for loops in filter(None, plain.values()):
-            accounts = explain_alone(model, [(function, loop) for _, function, loop in loops])
-            for (code, _, _), account in zip(loops, accounts, strict=True):
-                add_accounts(code, [account] * bool(account.bottleneck), self.shared, _ALONE)
+        by_file = defaultdict[str, list[Function]](list)  # two files may use one address
+        for spent, function in zip(self._profile.functions, functions, strict=True):
+            by_file[spent.file] += [function] * bool(function.blocks)
+        for file, own in by_file.items():
+            for account in explain_alone(model, Program(file, self._profile.isa, own)):
+                if account.bottleneck and (code := self.pane(file, account.address).code) is not None:
+                    add_accounts(self.codes[code], [account], self.shared, _ALONE)
 
 
 def _owned(profile: Profile) -> list[list[BlockSpent]]:

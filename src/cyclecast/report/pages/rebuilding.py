@@ -12,7 +12,8 @@ from cyclecast.explanation.api import why_unexplainable
 from cyclecast.isa import backend, control
 
 NO_TABLES = (
-    "Graphs lack the edges of jumps through tables, and only innermost loops without calls are explained."
+    "Graphs lack the edges of jumps through tables. A loop is explained if its commonest path enters no "
+    "other loop, with its direct calls within the file. A model with no table leaves out loops with calls."
 )
 
 
@@ -29,13 +30,15 @@ def rebuilt_function(
     blocks: list[Block],
     outlines: Iterable[Outline],
     counts: Mapping[int, int],
+    names: Mapping[int, str],
 ) -> Function:
-    """`blocks` are by address. A loop's path is empty unless it is plain: no call and no inner loop.
+    """`blocks` are by address. A loop's path is empty if it enters an inner loop.
 
     A path takes the commoner side of each branch, by the `counts` of executions at each address.
+    `names` are those of the file's functions, by address.
     """
     numbers = {block.address: index for index, block in enumerate(blocks)}
-    _connect(blocks, numbers, isa)
+    _connect(blocks, numbers, isa, names)
     function = Function(name, address, 0, blocks, [], [numbers.get(address, 0)], isa=isa)
     for header, depth, members in sorted(outlines, key=lambda outline: outline.depth):
         if header in numbers:
@@ -43,9 +46,11 @@ def rebuilt_function(
             function.loops.append(Loop(numbers[header], inside, None, depth, []))
     headers = {loop.header for loop in function.loops}
     for loop in function.loops:
-        path = _iteration(blocks, loop, counts)
-        if headers.isdisjoint(path[1:]) and not any(blocks[index].callee for index in path):
+        path = _commonest(blocks, loop.header, set(loop.blocks), counts)
+        if loop.header in blocks[path[-1]].successors and headers.isdisjoint(path[1:]):
             loop.path = path
+    function.path = _commonest(blocks, function.path[0], set(range(len(blocks))), counts) if blocks else [0]
+    function.irreducible = not (blocks and blocks[function.path[-1]].returns)  # then a call has no figure
     return function
 
 
@@ -57,7 +62,7 @@ def explaining_model(cpu: str, isa: str) -> Model | None:
     return None if why_unexplainable(model) or model.card.isa != isa else model
 
 
-def _connect(blocks: list[Block], numbers: Mapping[int, int], isa: str) -> None:
+def _connect(blocks: list[Block], numbers: Mapping[int, int], isa: str, names: Mapping[int, str]) -> None:
     offset, keyed = 0, []
     for block in blocks:  # blocks that lie end to end share a key, and so a reader
         keyed.append((block.address - offset, block))
@@ -70,18 +75,20 @@ def _connect(blocks: list[Block], numbers: Mapping[int, int], isa: str) -> None:
             following = [block.address + len(block.code)] * (kind <= control.LAST_TO_CONTINUE)
             following += [target] * (kind in (control.BRANCH, control.JUMP))
             block.successors = [numbers[each] for each in dict.fromkeys(following) if each in numbers]
-            if control.CALL <= kind <= control.CALL_INDIRECT:
-                block.callee = block.callee or INDIRECT
+            is_tail_call = kind == control.JUMP and target not in numbers
+            block.returns = is_tail_call or kind in (control.RETURN, control.JUMP_SLOT)
+            if is_tail_call or kind == control.CALL:
+                block.callee, block.callee_address = names.get(target, f"{target:#x}"), target
+            elif control.CALL <= kind <= control.JUMP_SLOT and kind != control.JUMP:
+                block.callee = INDIRECT
 
 
-def _iteration(blocks: list[Block], loop: Loop, counts: Mapping[int, int]) -> list[int]:
-    left, path = set(loop.blocks), [loop.header]
-    while True:
-        choices = [index for index in blocks[path[-1]].successors if index in left]
-        if not choices:
-            return []
-        chosen = max(choices, key=lambda index: counts.get(blocks[index].address, 0))
-        if chosen == loop.header:
-            return path
+def _commonest(blocks: list[Block], start: int, left: set[int], counts: Mapping[int, int]) -> list[int]:
+    """Through the blocks of `left`, until it is back at the start or can go no further."""
+    path = [start]
+    while choices := [index for index in blocks[path[-1]].successors if index in left]:
+        if (chosen := max(choices, key=lambda index: counts.get(blocks[index].address, 0))) == start:
+            break
         path.append(chosen)
         left.remove(chosen)
+    return path
