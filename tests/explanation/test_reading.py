@@ -269,7 +269,12 @@ def test_the_terminal_and_json_hold_the_same(model, command):
     assert re.search(r"3\.00 #+ +5\+3 +1 +1 +p23 p1 +0 +imul rax, \[rdi\] +chain \+3\.0", text)
     assert re.search(r"multiplies +p1 +1 +1\.00 +33%", text)
     assert re.search(r"1 imul rax, \[rdi\] +\.\.e{8}R", text) and "3 imul" not in text
-    assert command(*words, "--csv").splitlines()[1].replace('"', "").endswith("textbook,3,5,1,1,1*p23+1*p1")
+    assert (
+        command(*words, "--csv")
+        .splitlines()[1]
+        .replace('"', "")
+        .endswith("textbook,3.0,5.0,1.0,1.0,1*p23+1*p1")
+    )
     (found,) = json.loads(command(*words, "--json"))["explained"]
     assert found["instructions"][0]["timing"]["form"] == "imul r64, r64"
     assert (found["correction"]["limit"], found["timeline"][0]["done"]) == (1.3, 10)
