@@ -58,6 +58,27 @@ def test_a_listing_without_addresses(options):
     assert (count(program), outline(program)) == (count(full), outline(full))
 
 
+@pytest.mark.parametrize("tool", ["arm-none-eabi-objdump", "llvm-objdump-22"])
+def test_a_data_object_among_the_code_is_left_out(tool, tmp_path):
+    (tmp_path / "a.s").write_text("""
+        .thumb; .type f, %function; f: movs r0, #1; bx lr
+        .section .rodata; .type table, %object; table: .fill 16, 1, 32; .ascii "add r0; \\1\\2<>"
+        .size table, .-table""")
+    (tmp_path / "a.ld").write_text("SECTIONS { .text : { *(.text) *(.rodata) } }")
+    binary = build(tmp_path / "a.s", "-nostdlib", f"-T{tmp_path / 'a.ld'}", compiler="arm-none-eabi-gcc")
+    program = pasted(run(tool, "-d", binary))
+    assert (code(program).hex(), program.undecoded) == ("01207047", [])
+
+
+def test_a_listing_of_both_thumb_and_a32():
+    text = run(
+        "arm-none-eabi-objdump", "-dS", build("interworking.s", "-g", "-c", compiler="arm-none-eabi-gcc")
+    )
+    program = pasted(text)
+    assert count(program) == len(re.findall(r"^ *[0-9a-f]+:\t[0-9a-f ]+\t[a-z]", text, re.M))
+    assert {function.isa for function in program.functions} == {"thumb", "a32"}
+
+
 def test_calls_that_are_not_linked_are_no_loops():
     binary = build("portable.c", "-O2", "-c", compiler="aarch64-linux-gnu-gcc")
     assert {"puts", "abort"} <= set(callees(pasted(run("aarch64-linux-gnu-objdump", "-d", binary))))

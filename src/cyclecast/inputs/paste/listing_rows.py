@@ -17,7 +17,7 @@ ARROWS = r"[\s/\\|+>=*,`'-]*+"  # the current instruction, or the jumps that obj
 _ADDRESS = re.compile(
     rf"(?:[ │|]*[BbHh][+-](?=[>\s]))?{ARROWS}(?:\.?\w*text:|\S+\[(?=0x))?"
     rf"(?:0x)?(?P<address>[0-9a-f]{{8}}`[0-9a-f]{{8}}|[0-9a-f]{{1,16}})\]?"
-    rf"(?: <(?P<place>.*?)>(?=:|\s+[0-9a-z.(]))?(?P<colon>:)?(?=\s){ARROWS}(?P<rest>.*)",
+    rf"(?: <(?P<place>.*?)>(?=:|\s+[0-9a-z.(]))?(?P<colon>:)?(?=\s){ARROWS}(?:(?<=[-/\\|])X\s++)?(?P<rest>.*)",
     re.IGNORECASE,
 )
 BYTES = re.compile(
@@ -46,8 +46,10 @@ _C_SOURCE = re.compile(
 )
 _STARTS_WITH_BYTES = re.compile(r"\s*[0-9a-f]{2}(?: [0-9a-f]{2}\b|$)", re.IGNORECASE)
 _LISTED = re.compile(  # an address and an instruction, whatever comes before them
-    r"[^;#/\"]*?\b(?:0x[0-9a-f]{6,16}|[0-9a-f]{6,16}(?=:))(?: <\S*>)?:?\s+(?:\W )?([a-z][\w.]+\s+[^\s=].*)"
+    r"[^;#/\"]*?\b(?:0x[0-9a-f]{6,16}|[0-9a-f]{6,16}(?=:))(?: <\S*>)?:?\s+(?:[^\w@;#/] )?([a-z][\w.]+\s+[^\s=].*)"
 )
+_DOUBT = re.compile(r"<(?:illegal|UNDEFINED|UNPREDICTABLE)")
+_DUMPED = re.compile(r"((?:(?:[0-9a-f]{2}){1,4} ){1,16})\s++(.{1,16})")
 _SAMPLE = 5000
 DATA_BYTES = {".byte": 1, ".short": 2, ".hword": 2, ".word": 4, ".long": 4, ".quad": 8, ".xword": 8}
 DATA_BYTES |= {"dcb": 1, "dcw": 2, "dcd": 4, "dcq": 8, "dc8": 1, "dc16": 2, "dc32": 4, "dc64": 8}
@@ -120,6 +122,7 @@ class _RowReader:
         is_bare = 2 * sum(bool(_STARTS_WITH_BYTES.match(row[0])) for row in rows) > len(rows)
         rows = plain or [row for row in rows if not (is_perf or is_bare or _only_bytes(row[0]))]
         is_unaddressed = any(re.fullmatch(r"<.+>:", line) for line in lines)  # objdump --no-addresses
+        is_unaddressed &= not any(re.fullmatch(r"[0-9a-f]+ <.+>:", line) for line in lines)
         if is_unaddressed or not has_addresses:
             rows = []
         self._needs_colon = is_perf or 2 * sum(bool(row["colon"]) for row in rows) > len(rows)
@@ -190,6 +193,8 @@ class _RowReader:
             if name and name != self.stretches[-1].name:
                 self._start(name)
                 rows = self.stretches[-1].rows
+        if _is_dumped(rest) or rest.endswith(" is out of bounds."):
+            return
         if not self._has_bytes:
             rest = re.sub(
                 r"^(?:[0-9a-f]{2}\s++)++(?=\.)", "", rest
@@ -199,6 +204,8 @@ class _RowReader:
         text = " ".join(
             self._comment.sub("", " " + rest.removeprefix("-")[code.end() if code else 0 :]).split()
         )
+        if code and (doubt := _DOUBT.search(rest)):  # which may be in the comment
+            text += f" {doubt[0]}"
         if code and not self._has_bytes:
             return
         if (
@@ -258,6 +265,14 @@ class _RowReader:
             re.fullmatch(r"[a-z]\w+(?: [$#]?-?\w+| \w+ \w+)?", text) and "_" not in text and text.islower()
         )
         return bool(is_bare or self._is_plain_instruction(text) or "," in text)
+
+
+def _is_dumped(rest: str) -> bool:
+    """objdump shows a data object among the code as bytes or words, and then as characters."""
+    if not (dumped := _DUMPED.fullmatch(rest)):
+        return rest.replace(" ", "") == "20" * 16  # whose characters are all spaces
+    data = b"".join(bytes.fromhex(group)[::-1] for group in dumped[1].split())
+    return "".join(chr(byte) if 32 <= byte < 127 else "." for byte in data).strip() == dumped[2]
 
 
 def _is_code(text: str, follows_colon: bool) -> bool:

@@ -14,7 +14,7 @@ from cyclecast.inputs.paste.listing_rows import Stretch, is_listing, read_rows
 from cyclecast.inputs.paste.outline import Outline
 from cyclecast.inputs.paste.regions import join_sections, marked, paired
 from cyclecast.inputs.paste.statements import CODE_KINDS, Draft, Kind, LineError, Statement
-from cyclecast.inputs.paste.text import code_lines, is_inline_asm, is_source_code, split_lines
+from cyclecast.inputs.paste.text import code_lines, is_inline_asm, is_source_code
 from cyclecast.inputs.reading import check_paste_size, decoded
 from cyclecast.isa import backend
 from cyclecast.isa.assembly import AssemblySyntax
@@ -77,7 +77,7 @@ def load_paste(
             raise CyclecastError(
                 f"{name} is source code; compile it, and give the object file or the assembly"
             ) from None
-        line = " ".join(split_lines(text)[error.line - 1].split())
+        line = " ".join(code_lines(text)[error.line - 1].split())
         quoted = line if len(line) <= _MOST_QUOTED else f"{line[:_MOST_QUOTED]}..."
         message = f"{name}, line {error.line}: {error.problem}: {quoted}"
         if (

@@ -9,7 +9,8 @@ _CONDITIONS = {"cs": "hs", "cc": "lo", "al": ""}
 _ALIASES = {"sb": "r9", "sl": "r10", "fp": "r11", "ip": "r12"}
 # Without the stack pointer, link register and program counter, which an alias may hide, and a target's name.
 _REGISTER = re.compile(
-    r"\w+ <.*|(?<![\w.$|#=])(?:(?:[xw](?!29|30)|r(?!1[3-5]))(\d\d?)|[vqdshz](\d\d?))(?![\w|])", re.IGNORECASE
+    r"\w+ <.*|(?<![\w.$|#=])(?:(?:[xw](?!29|30)|r(?!1[3-5]))(\d\d?)|[vqdshz]([12]?\d|3[01]))(?![\w|])",
+    re.IGNORECASE,
 )
 
 
