@@ -33,6 +33,7 @@ MEMORY = (
         "random transfer past cache 2": 20,
         "random store past cache 2": 30,
         "stream transfer past cache 2": 8,
+        "clashing transfer past cache 1": 7,
         "fetch past cache 1": 12,
         "page latency past TLB 2": 50,
         BRANCH: 15,
@@ -51,6 +52,7 @@ TABLE = CoreTable(
     Core(
         window=300, op_cache=2304, load_latency=4, forwarding=6, failed_forwarding=18, split_load=7
     )._replace(
+        same_word_forwarding=6,
         same_operand_forwarding=1,
         cycles_per_string_byte=0.125,
         **{name: parse_port_set(ports) for name, ports in _PORTS.items()},

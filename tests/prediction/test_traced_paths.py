@@ -18,6 +18,7 @@ from cyclecast.core.folder import open_model
 from cyclecast.labels.table import write_table
 from cyclecast.labels.traces import trace_table
 from cyclecast.prediction.context import context_predictor
+from cyclecast.tracing.machine import SAME_SET
 
 CHASE, GATHER = "mov rax, [rax]", "mov rbx, [rax]; add rax, rcx"
 THROUGH_MEMORY = "mov [rdi], rax; mov rax, [rsi]"
@@ -53,6 +54,10 @@ def iteration(model, body, *events, **options):
         (CHASE, [(0, "load-miss", 1), (0, "load-miss", 1)], 4 + 10),  # two lines come side by side
         (GATHER, [(0, "load-miss", 2)], 20),  # misses that overlap
         (GATHER, [(0, "stream-load", 2)], 8),
+        (GATHER, [(0, "strided-load", SAME_SET + 1)], 7),
+        (f"{GATHER}; mov [rdi], rbx", [(0, "stream-load", 2), (2, "stream-store", 2)], 8 + 8),
+        ("mov rbx, [rax + 8]; mov rax, [rax]", [(0, "load-miss", 2)], 4 + 200),  # its line is on the way
+        ("mov rbx, [rax + 64]; mov rax, [rax]", [(0, "load-miss", 2)], 20),
         (CHASE, [(0, "page-miss", 2), (0, "stream-load", 2)], 8),
         ("mov [rax], rbx; add rax, rcx", [(0, "store-miss", 2)], 30.5),
         (GATHER, [(0, "fetch-miss", 1)], 12 + 1),
@@ -70,6 +75,29 @@ def test_a_misprediction_costs_its_figure_after_the_branch_is_resolved(model):
     assert iteration(model, "add rax, rbx", wrong) == pytest.approx(15 + 1, abs=0.5)
     assert iteration(model, slowly, wrong) == pytest.approx(15 + 7, abs=0.5)
     assert iteration(model, "add rax, rbx", (0, "mispredicted", 2)) == pytest.approx(25 + 1, abs=0.5)
+
+
+def test_a_wrong_path_starts_the_misses_that_do_not_depend_on_the_branch(model):
+    def lookup(detour):
+        """Every other branch on a missing load skips the detour, and each is mispredicted."""
+        codes = [
+            assemble(text) for text in ("mov rbx, [rax]; add rbx, rbx; jnz 1f; 1:", detour, "add rax, rcx")
+        ]
+        blocks = [0, 1, 2, 0, 2] * 200
+        paths = BlockPaths.of([[(0x1000 + sum(map(len, codes[:block])), codes[block]) for block in blocks]])
+        kinds = [EVENT_NAMES.index(name) for name in ("load-miss", "mispredicted")]
+        events = [
+            row
+            for step in np.flatnonzero(np.array(blocks) == 0)
+            for row in ((step, 0, kinds[0], 2), (step + 1, 0, kinds[1], 1))
+        ]
+        return (
+            context_predictor(model)(replace(paths, events=np.array(events)), np.arange(1000)).value.sum()
+            / 400
+        )
+
+    assert lookup("add rax, rdx") == pytest.approx(4 + 200 + 15, rel=0.03)  # as in a binary search
+    assert 4 + 15 < lookup("add rsi, rdx") < 30  # as in a hash table
 
 
 def test_the_trace_overrules_what_the_code_implies(model):
@@ -116,6 +144,20 @@ def test_a_profile_takes_its_caches_and_their_costs_from_the_table(tmp_path):
     usual, roomy = chase("usual", {}), chase("roomy", {"cache 1 KiB": 1024})
     assert (usual.cycles / 200000, usual.stall_cycles / 200000) == pytest.approx((4 + 10, 10), rel=0.1)
     assert roomy.cycles / 200000 == pytest.approx(4, rel=0.1)
+
+
+def test_only_a_stride_of_whole_pages_clashes(model, tmp_path):
+    source = tmp_path / "column.c"
+    source.write_text(
+        "volatile char rows[100][ROW]; int main(void) { for (int n = 0; n < 2000; n++) "
+        "for (int row = 0; row < 100; row++) rows[row][0]; return 0; }"
+    )
+
+    def load(size):
+        result = cyclecast.profile([build(source, "-O1", "-static", f"-DROW={size}")], model=model.folder)
+        return next(function.cycles for function in result.functions if function.name == "main") / 200000
+
+    assert load(4096) == pytest.approx(MEMORY["clashing transfer past cache 1"], rel=0.1) and load(4160) < 2
 
 
 def test_static_contexts_go_through_the_pipeline(model):

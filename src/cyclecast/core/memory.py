@@ -11,7 +11,8 @@ from cyclecast.tracing.machine import MOST_LEVELS, Machine
 
 Memory = Mapping[str, float]
 
-PATTERNS = ("random", "stream", "strided")
+# A clashing stride is a multiple of the page, so that all its lines fall into one set of the first cache.
+PATTERNS = RANDOM, STREAM, STRIDED, CLASHING = "random", "stream", "strided", "clashing"
 CACHE_COSTS = (
     *(f"{pattern} {cost}" for pattern in PATTERNS for cost in ("latency", "transfer", "store")),
     "fetch",
@@ -69,6 +70,7 @@ def geometry(memory: Memory) -> Machine:
         tuple(int(memory[f"history {table} branches"]) for table in tables),
         int(memory["predictor bits"]),
         bool(memory["follows strides"]),
+        marks_clashes=True,
     )
 
 

@@ -124,12 +124,13 @@ class PipelinePredictor:
         cycles = ideal = times[:, TIME.cycles]
         figures = self._core.figures(executions, "call", totals)
         if trace:
-            stalls = trace.stalls(self._miss_costs) if trace.has_misses else None
-            if stalls is not None:
+            core, stalls = self._core.table.core, None
+            if trace.has_misses:
+                stalls = trace.stalls(self._miss_costs, executions.operands, core)
                 cycles = machine.timeline(executions, stalls)[1][:, TIME.cycles]
             factors = figures.cycles / pipeline_cycles(totals, machine, True)
             cycles, ideal = _corrected(cycles, ideal, factors, joined.path_starts)
-            trace.price_elements(self._core.table.core, cycles, ideal, stalls)
+            trace.price_elements(core, cycles, ideal, stalls)
         ends = figures.low / figures.cycles, figures.high / figures.cycles
         return Walked(joined, cycles, ideal, np.column_stack((*ends, figures.predicted_error)))
 

@@ -17,7 +17,7 @@ from pathlib import Path
 from cyclecast.errors import CyclecastError
 from cyclecast.isa import backend
 from cyclecast.tracing.executable import Executable
-from cyclecast.tracing.machine import Machine
+from cyclecast.tracing.machine import SAME_SET, Machine
 from cyclecast.tracing.shared import CONSTANTS, Shared, Window
 from cyclecast.zig import build_freestanding
 
@@ -77,6 +77,7 @@ def _plugin(isa: str, machine: Machine, window: int, windows: int) -> bytes:
         "LINE_BITS": machine.line_bits,
         "PAGE_BUFFERS": items(machine.pages),
         "FOLLOWS_STRIDES": int(machine.follows_strides),
+        "SAME_SET": SAME_SET * machine.marks_clashes,
         "PREDICTS": int(machine.predicts),
         "HISTORIES": items(machine.histories),
         "TABLE_BITS": machine.table_bits,

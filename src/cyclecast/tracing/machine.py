@@ -9,6 +9,7 @@ from msgspec import Meta, Struct
 from cyclecast.errors import CyclecastError
 
 MOST_LEVELS = 4
+SAME_SET = MOST_LEVELS  # added to the amount of a strided miss that is marked as a clash
 Cache = tuple[Annotated[int, Meta(ge=4, le=1 << 20)], Annotated[int, Meta(ge=1, le=32)]]  # KiB, ways
 
 
@@ -24,6 +25,7 @@ class Machine(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=Tru
     histories: Annotated[tuple[Annotated[int, Meta(ge=1, le=1000)], ...], Meta(max_length=8)] = ()
     table_bits: Annotated[int, Meta(ge=4, le=16)] = 10
     follows_strides: bool = False  # its prefetcher does, even from page to page
+    marks_clashes: bool = False  # strides of whole pages, which only a table has figures for
 
     def __str__(self) -> str:
         return msgspec.json.encode(self).decode()

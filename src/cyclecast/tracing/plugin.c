@@ -219,12 +219,14 @@ static __attribute__((noinline)) void model_access(Thread *thread, u32 info, u64
     int missed = missed_levels(&thread->caches, 1, line);
     add(&site->block->misses, 1);
     if (missed == LEVELS) add(&site->block->far_misses, 1);
-    int is_stream = continues_stream(&thread->caches, line) || (is_steady && is_short);
-    int is_strided = FOLLOWS_STRIDES && is_steady && !is_stream;
+    int is_clash = SAME_SET && is_steady && stride && stride % (1 << PAGE_BITS) == 0;
+    int is_stream = (continues_stream(&thread->caches, line) || (is_steady && is_short)) && !is_clash;
+    int is_strided = is_clash || (FOLLOWS_STRIDES && is_steady && !is_stream);
     thread->clock += (missed == LEVELS ? FAR_MISS : missed * NEAR_MISS) / (is_stream || is_strided ? STREAM_GAIN : 1);
     if (!thread->length) return;
     u32 load = is_stream ? STREAM_LOAD : is_strided ? STRIDED_LOAD : LOAD_MISS;
-    event(thread, load + thread->access.is_store, site->instruction, missed);  // each kind of store follows its load
+    // Each kind of store follows its load.
+    event(thread, load + thread->access.is_store, site->instruction, missed + SAME_SET * is_clash);
 }
 
 static void on_access(u32 cpu, u32 info, u64 address, void *site) {

@@ -10,7 +10,7 @@
 #define OPAQUE(value) __asm__ volatile("" : "+r"(value))
 #define TEXT(words) #words
 
-enum order { RANDOM, STREAM, STRIDED };
+enum order { RANDOM, STREAM, STRIDED, CLASHING };
 enum cost { LATENCY, TRANSFER, STORE };
 enum { PACE = 16, WARMING_LAPS = 8, MOST_WARMING_STEPS = 1 << 21 };
 typedef uint64_t Pair __attribute__((vector_size(16)));

@@ -15,8 +15,10 @@ import msgspec
 
 from cyclecast.core.memory import (
     BRANCH,
+    CLASHING,
     INDIRECT_BRANCH,
     PATTERNS,
+    RANDOM,
     geometry_figures,
     past_cache,
     past_tlb,
@@ -91,7 +93,8 @@ def _kernels(machine: Machine) -> Iterator[_Kernel]:
     for level, size in enumerate(footprints(machine)):
         for pattern in PATTERNS:
             for cost in ("latency", "transfer", "store"):
-                arguments = cost.upper(), pattern.upper(), size // line, line
+                spacing = _PAGE if pattern == CLASHING else line
+                arguments = cost.upper(), pattern.upper(), size // spacing, spacing
                 yield _Kernel(f"{pattern} {cost} in {size >> 10} KiB", "ACCESSES", arguments)
         if level <= _CODE_LEVELS:
             lines = min(size, _MOST_CODE_BYTES) // line
@@ -164,7 +167,7 @@ def memory_figures(timings: Timings) -> dict[str, float]:
         for cost in ("latency", "transfer", "store"):
             hit, *missed = (cycles[f"{pattern} {cost} in {size >> 10} KiB"] for size in sizes)
             for level, (size, taken) in enumerate(zip(sizes[1:], missed, strict=True), 1):
-                if pattern == "random":  # the other patterns' figures keep their page misses
+                if pattern == RANDOM:  # the other patterns' figures keep their page misses
                     taken -= page_cost(machine, paging.get(cost, paging["transfer"]), size)
                 # A transfer overlaps the loop's own work, where the other costs come on top of it.
                 figures[past_cache(f"{pattern} {cost}", level)] = taken - hit * (cost != "transfer")

@@ -1,6 +1,6 @@
 """The `memory` of a CPU that cannot be timed here, derived from what is known of it."""
 
-from cyclecast.core.memory import BRANCH, INDIRECT_BRANCH, geometry_figures, past_cache, past_tlb
+from cyclecast.core.memory import BRANCH, INDIRECT_BRANCH, PATTERNS, geometry_figures, past_cache, past_tlb
 from cyclecast.tracing.machine import Machine, large_core
 from cyclecast.training.calibration.memory import page_cost
 
@@ -35,8 +35,8 @@ def derive_memory(
         latency = chases[size] - page_cost(machine, pages, size << 10)
         transfer = max(latency / fill_buffers, (1 << machine.line_bits) / bytes_a_cycle)
         costs = {"random latency": latency - hit, "stream latency": 0, "fetch": latency - hit}
-        costs["strided latency"] = 0 if machine.follows_strides else latency - hit
-        for pattern in ("random", "stream", "strided"):
+        costs["strided latency"] = costs["clashing latency"] = 0 if machine.follows_strides else latency - hit
+        for pattern in PATTERNS:
             costs |= {f"{pattern} transfer": transfer, f"{pattern} store": transfer}
         figures |= {past_cache(cost, level): value for cost, value in costs.items()}
     return geometry_figures(machine) | {name: round(value, 2) for name, value in figures.items()}
