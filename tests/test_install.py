@@ -99,7 +99,7 @@ def test_commands_need_no_extra(installed, line, shown):
     [
         ("train x86.csv -o model", "pip install '.[train]'"),
         ("finetune x86.csv --base znver5 -o model", "pip install '.[train]'"),
-        ("calibrate", "pip install '.[train]'"),
+        ("calibrate --energy", "pip install '.[train]'"),
         ("trace /bin/true -o out.csv", "install qemu-user"),
         ("predict /bin/true --weights perf.data", "install linux-perf"),
         ("simulate arm.csv --cpu cortex-a72 -o out.csv", "install llvm-22"),

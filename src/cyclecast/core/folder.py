@@ -12,7 +12,7 @@ from typing import Any
 
 import msgspec
 
-from cyclecast.core.card import CORE_FORMAT, NETWORKS_FORMAT, Card, Network, Words
+from cyclecast.core.card import CORE_FORMAT, NETWORKS_FORMAT, Card, CoreCard, Network, Words
 from cyclecast.errors import CyclecastError
 from cyclecast.files import write_together
 from cyclecast.inputs.reading import decoded
@@ -128,11 +128,18 @@ def save_files(folder: Path, files: dict[str, bytes], card_name: str, card: obje
                 path.unlink()
 
 
-def save_model(folder: Path, card: Card, files: dict[str, bytes]) -> Model:
-    """Put the card's parts in the folder, keeping any there that they do not replace."""
+def model_files(model: Model, *parts: Network | CoreCard | None) -> dict[str, bytes]:
+    """The files of these parts, to save in another folder. An edited table goes as it is."""
+    edited = (model.card.core.forms, model.card.core.figures) if model.card.core else ()
+    return {name: model.read(name, name in edited) for part in parts if part for name in part.files}
+
+
+def save_model(folder: Path, card: Card, files: dict[str, bytes], keeps_others: bool = True) -> Model:
+    """Put the card's parts in the folder. With `keeps_others`, networks that they do not replace stay."""
     old = existing_card(folder, card.cpu, card.isa)
     old_networks = old.networks if old else []
-    networks = [n for n in old_networks if not card.network(n.quantity, n.definition)] + card.networks
+    others = [n for n in old_networks if keeps_others and not card.network(n.quantity, n.definition)]
+    networks = others + card.networks
     networks.sort(key=lambda network: (network.quantity, network.definition != "unrolled"))
     core = card.core or (old.core if old else None)
     card = msgspec.structs.replace(

@@ -23,6 +23,10 @@ def user_models() -> Path:
     return user_data() / "models"
 
 
+def bundled_folders() -> list[Path]:
+    return [card.parent for card in sorted(BUNDLED.glob(f"*/{CARD}"))]
+
+
 def model_folders() -> dict[str, Path]:
     """By CPU name."""
     cards = (card for root in (BUNDLED, user_models()) for card in sorted(root.glob(f"[!.]*/{CARD}")))

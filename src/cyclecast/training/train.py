@@ -5,26 +5,34 @@ from pathlib import Path
 
 import numpy as np
 import torch
+from msgspec import structs
 
 from cyclecast.core.card import Network
-from cyclecast.core.folder import Model, existing_card
+from cyclecast.core.folder import Model, existing_card, model_files, save_model
+from cyclecast.core.lookup import bundled_folders
 from cyclecast.errors import CyclecastError
 from cyclecast.isa.blocks import Blocks
 from cyclecast.labels.kinds import IN_CONTEXT
 from cyclecast.labels.labelled import Labelled
 from cyclecast.labels.splits import Split, hold_out
 from cyclecast.networks.encoding import encoding_named
+from cyclecast.progress import note
 from cyclecast.training.architectures.registry import ARCHITECTURES, TRACE_ARCHITECTURES, configure
 from cyclecast.training.fitting import UNNAMED, Plan, TrainingData, fit_and_save, usable
 from cyclecast.training.judging import check_isa
 from cyclecast.training.learner import load_learner, new_learner
 from cyclecast.training.loop import Examples
+from cyclecast.training.nearest import nearest_network
 from cyclecast.training.recipes import RECIPES
 
 
 def train(labelled: Labelled, plan: Plan, folder: Path) -> Model | None:
     """Train a network and put it in `folder`. Under torchrun only the first process gets the model back."""
     existing_card(folder, labelled.cpu or UNNAMED, labelled.isa)
+    given = plan.base
+    if given:
+        check_isa("the base model", given.card.isa, labelled)
+        plan = replace(plan, base=_with_network(given, labelled))
     base = _base_network(plan.base, labelled) if plan.base else None
     if base:
         plan = replace(plan, architecture=base.architecture, preset=base.preset, settings=base.config)
@@ -50,12 +58,33 @@ def train(labelled: Labelled, plan: Plan, folder: Path) -> Model | None:
     if recipe.keeps_best_epoch and len(validation.held_out):
         to_choose_by = examples(validation.held_out, validation.held_out.decoded())
     data = TrainingData(training, blocks, examples(training, blocks), to_choose_by, validation, test, scale)
-    return fit_and_save(learner, recipe, data, plan, base, folder)
+    model = fit_and_save(learner, recipe, data, plan, base, folder)
+    return _with_table(model, given) if model and given else model
+
+
+def _with_network(base: Model, labelled: Labelled) -> Model:
+    """A table cannot be fine-tuned as a network is, so a bundled network stands in for it."""
+    quantities = {network.quantity for network in base.card.networks if network.definition != IN_CONTEXT}
+    if not base.card.core or quantities & {"cycles", labelled.quantity}:
+        return base
+    lender = nearest_network(labelled, bundled_folders())
+    note(
+        f"the {base.card.cpu} model has no network to fine-tune, so this starts from that of "
+        f"{lender.card.cpu}, the bundled one that fits the labels best"
+    )
+    return lender
+
+
+def _with_table(model: Model, base: Model) -> Model:
+    """The base's table goes on pricing its own CPU's loops and functions, unless the folder has one."""
+    if model.card.core or not base.card.core or base.card.cpu != model.card.cpu:
+        return model
+    card = structs.replace(model.card, core=base.card.core)
+    return save_model(model.folder, card, model_files(base, base.card.core))
 
 
 def _base_network(base: Model, labelled: Labelled) -> Network:
     """The base's network that is nearest to these labels."""
-    check_isa("the base model", base.card.isa, labelled)
     networks = [network for network in base.card.networks if network.definition != IN_CONTEXT]
     if not networks:
         raise CyclecastError(

@@ -1,65 +1,29 @@
-"""Fine-tuning on fresh labels, and keeping only what beats the model in use."""
+"""Fine-tuning networks on fresh labels, and keeping only what beats the model in use."""
 
 import tempfile
 import time
 from collections.abc import Sequence
 from pathlib import Path
-from typing import NamedTuple
 
 import msgspec
-import numpy as np
 
-from cyclecast.core.card import HeldOut, Network
-from cyclecast.core.folder import CARD, Model, open_model, save_model
-from cyclecast.core.lookup import BUNDLED, model_folders
+from cyclecast.core.card import Network
+from cyclecast.core.folder import Model, model_files, save_model
 from cyclecast.errors import CyclecastError
 from cyclecast.labels.kinds import IN_CONTEXT, Definition, Quantity
 from cyclecast.labels.labelled import Labelled
 from cyclecast.labels.splits import hold_out, pick_programs
-from cyclecast.prediction.predictor import Predictor
-from cyclecast.progress import note
+from cyclecast.training.calibration.installing import own_models
+from cyclecast.training.calibration.verdicts import Verdict, block_error
 from cyclecast.training.fitting import Plan
-from cyclecast.training.judging import held_out_error
 from cyclecast.training.train import train
 
-_SAMPLE = 3000  # blocks that the candidates for a base are compared on
 _GENTLE_RATE = 5e-4  # for a base that already models this CPU, and has much to forget
 _SETUP_SECONDS_A_BLOCK = 1.5e-4  # decoding before the training, and judging after it
 _LEAST_MINUTES = 0.02
 _MOST_EPOCHS = 100
 
 _Chosen = dict[tuple[Quantity, Definition], tuple[Model, Network]]  # each with the model that holds it
-
-
-class Verdict(NamedTuple):
-    """Three networks on the same held-out blocks. An error is None where that model has no such network."""
-
-    quantity: Quantity
-    definition: Definition
-    base: HeldOut | None
-    in_use: HeldOut | None
-    new: HeldOut
-
-    @property
-    def is_better(self) -> bool:
-        return self.in_use is None or self.new.error < self.in_use.error
-
-
-def nearest_model(labelled: Labelled) -> Model:
-    """The installed model that best predicts some of the training blocks."""
-    training = hold_out(labelled, "validation").kept
-    sample = training.take(np.arange(min(_SAMPLE, len(training))))
-    errors = []
-    for folder in model_folders().values():
-        try:
-            model = open_model(folder)
-            if model.card.isa == labelled.isa and (judged := _error(model, sample)):
-                errors.append((judged.error, model))
-        except CyclecastError as error:
-            note(f"passing over a model: {error}")
-    if not errors:
-        raise CyclecastError(f"no installed model reads {labelled.isa} code; use 'cyclecast train'")
-    return min(errors, key=lambda pair: pair[0])[1]
 
 
 def adapt(
@@ -87,7 +51,7 @@ def adapt(
             new = train(labelled, plan, Path(scratch))
             _, judges, method = hold_out(labelled, "validation", programs=programs)
             base_error, in_use_error, new_error = (
-                _error(model, judges, method) for model in (base, in_use, new)
+                block_error(model, judges, method) for model in (base, in_use, new)
             )
             if new_error is None:
                 raise CyclecastError("no blocks could be held out to judge by; give more programs")
@@ -97,18 +61,10 @@ def adapt(
         return verdicts, new is not None and _install(new, verdicts, base, in_use, destination)
 
 
-def _error(model: Model | None, judges: Labelled, method: str = "") -> HeldOut | None:
-    if model is None or not len(judges) or not model.card.network(judges.quantity, judges.definition):
-        return None
-    costs = Predictor(model, judges.quantity, judges.definition)(judges.codes)
-    return held_out_error(costs, judges.values, method)
-
-
 def _in_context(cpu: str, base: Model) -> _Chosen:
     """No network in context is trained here, so the CPU's own goes along. Another CPU's never does."""
-    bundled = [open_model(BUNDLED / cpu)] if (BUNDLED / cpu / CARD).exists() else []
-    for model in (base, *bundled):
-        if model.card.cpu == cpu and (network := model.card.network("cycles", IN_CONTEXT)):
+    for model in own_models(cpu, [base]):
+        if network := model.card.network("cycles", IN_CONTEXT):
             return {(network.quantity, network.definition): (model, network)}
     return {}
 
@@ -117,15 +73,19 @@ def _install(
     new: Model, verdicts: Sequence[Verdict], base: Model, in_use: Model | None, destination: Path
 ) -> bool:
     """The better of each pair of networks. Another CPU's model is left in use unless the first beats it."""
-    chosen = _in_context(new.card.cpu, base)
-    if in_use and in_use.card.cpu == new.card.cpu:
-        chosen |= {(n.quantity, n.definition): (in_use, n) for n in in_use.card.networks}
+    own = in_use if in_use and in_use.card.cpu == new.card.cpu else None
+    core = own.card.core if own else None
+    chosen = {} if core else _in_context(new.card.cpu, base)  # a table prices traces itself
+    if own:
+        chosen |= {(n.quantity, n.definition): (own, n) for n in own.card.networks}
     elif not verdicts[0].is_better:
         return False
     winners = {(verdict.quantity, verdict.definition) for verdict in verdicts if verdict.is_better}
     if winners:
         chosen |= {key: (new, n) for n in new.card.networks if (key := (n.quantity, n.definition)) in winners}
-        files = {name: model.read(name) for model, network in chosen.values() for name in network.files}
+        files = model_files(own, core) if own else {}
+        for model, network in chosen.values():
+            files |= model_files(model, network)
         networks = [network for _, network in chosen.values()]
-        save_model(destination, msgspec.structs.replace(new.card, networks=networks), files)
+        save_model(destination, msgspec.structs.replace(new.card, networks=networks, core=core), files)
     return bool(winners)

@@ -38,34 +38,58 @@ class _Campaign(NamedTuple):
     blocks_a_second: float  # of the share, to ask the corpus for
 
 
+_UNROLLED = _Campaign("cycles", "unrolled", 3, 0.4, 700)
+_LOOPS = _Campaign("cycles", "loop", 1, 0.65, 200)
+_ENERGY = _Campaign("energy", "unrolled", 4, 0.05, 20)
+
+
+def table_name(cpu: str, quantity: Quantity, definition: Definition) -> str:
+    return f"{cpu}-{quantity}-{definition}.parquet"
+
+
 def label(subject: Subject, seconds: float, folder: Path) -> list[Labelled]:
-    """Unrolled cycles, then any other labels that could be had. Each table is also kept in `folder`."""
-    campaigns = [_Campaign("cycles", "unrolled", 3, 0.4, 150 if subject.settings.board else 700)]
-    if not subject.settings.board:
-        campaigns.append(_Campaign("cycles", "loop", 1, 0.65, 200))
+    """For networks: unrolled cycles, then any other labels that could be had. Each is kept in `folder`."""
+    campaigns = [_UNROLLED._replace(blocks_a_second=150)] if subject.settings.board else [_UNROLLED, _LOOPS]
     if subject.settings.energy:
-        # First, so that a missing meter is reported at once.
-        campaigns.insert(0, _Campaign("energy", "unrolled", 4, 0.05, 20))
-    folder.mkdir(parents=True, exist_ok=True)
+        campaigns.insert(0, _ENERGY)  # first, so that a missing meter is reported at once
     found, total = [], sum(campaign.share for campaign in campaigns)
     for campaign in campaigns:
         try:
-            table = _run(subject, campaign, seconds * campaign.share / total)
-            path = folder / f"{subject.cpu}-{campaign.quantity}-{campaign.definition}.parquet"
-            labelled = read_labels(replace(table, name=path.name), campaign.quantity)
-            if len(labelled) < FEWEST_LABELS:
-                raise CyclecastError(
-                    f"only {len(labelled)} blocks got {campaign.definition} {campaign.quantity} labels, "
-                    f"and a model needs {FEWEST_LABELS}; give more --minutes or more programs"
-                )
+            found.append(_enough(subject, campaign, seconds * campaign.share / total, folder))
         except CyclecastError as error:
             if campaign.definition != "loop":
                 raise
             note(f"going on without loop labels: {error}")
-            continue
-        write_table(table, path)
-        found.append(labelled)
     return sorted(found, key=lambda labelled: labelled.quantity != "cycles")
+
+
+def label_energy(subject: Subject, seconds: float, folder: Path) -> Labelled:
+    return _enough(subject, _ENERGY, seconds, folder)
+
+
+def label_unrolled(subject: Subject, seconds: float) -> Table:
+    """However few the time allows. Rejected blocks are left out."""
+    return without_rejected(_run(subject, _UNROLLED, seconds))
+
+
+def without_rejected(timed: Table) -> Table:
+    columns = dict(timed.columns)
+    kept = [row for row, reason in enumerate(columns.pop("reason")) if not reason]
+    return Table({title: [cells[row] for row in kept] for title, cells in columns.items()}, name=timed.name)
+
+
+def _enough(subject: Subject, campaign: _Campaign, seconds: float, folder: Path) -> Labelled:
+    folder.mkdir(parents=True, exist_ok=True)
+    table = _run(subject, campaign, seconds)
+    name = table_name(subject.cpu, campaign.quantity, campaign.definition)
+    labelled = read_labels(replace(table, name=name), campaign.quantity)
+    if len(labelled) < FEWEST_LABELS:
+        raise CyclecastError(
+            f"only {len(labelled)} blocks got {campaign.definition} {campaign.quantity} labels, "
+            f"and a model needs {FEWEST_LABELS}; give more --minutes or more programs"
+        )
+    write_table(table, folder / name)
+    return labelled
 
 
 def _run(subject: Subject, campaign: _Campaign, seconds: float) -> Table:

@@ -15,6 +15,7 @@ from cyclecast.measure.campaign import measure_table
 from cyclecast.measure.host.runner import host_stubs
 from cyclecast.measure.settings import Settings
 from cyclecast.progress import note
+from cyclecast.training.calibration.labelling import without_rejected
 
 SYSTEM, KERNELS = "system loops", "kernels"  # in the `part` column
 _COLLECTING_SHARE = 0.35  # of the time, at most
@@ -60,6 +61,5 @@ def label_loops(
     names, parts = map(list, zip(*map(rows.__getitem__, codes), strict=True))
     loops = Table({"hex": codes, "program": names, "origin": ["real"] * len(codes), "part": parts})
     deadline = max(started + seconds, time.monotonic() + seconds * (1 - _COLLECTING_SHARE))
-    timed = measure_table(loops, replace(settings, definition="loop", energy=None), deadline=deadline).columns
-    kept = [row for row, reason in enumerate(timed.pop("reason")) if not reason]
-    return Table({title: [cells[row] for row in kept] for title, cells in timed.items()}, name="the loops")
+    timed = measure_table(loops, replace(settings, definition="loop", energy=None), deadline=deadline)
+    return replace(without_rejected(timed), name="the loops")

@@ -56,7 +56,7 @@ def make_core(
 ) -> Made:
     """`judges` are calls of everyday kernels, which only give the card its error."""
     began = time.monotonic()
-    kept = [each.take(~_is_held_out(each)) for each in sets]
+    kept = [each.take(~is_held_out(each)) for each in sets]
     steps = int(min(_STEPS, max(seconds / 5 * _STEPS_A_SECOND, 200)))
     table = fit_table(start, kept, began + seconds - steps / _STEPS_A_SECOND, about.seed)
     made = finish_core(table, sets, judges, about, steps)
@@ -93,7 +93,7 @@ def finish_core(
     totals = np.concatenate([machine.totals(each.executions) for each in sets])
     kinds = np.concatenate([np.full(len(each.labels), each.kind) for each in sets])
     labels = np.concatenate([each.labels for each in sets])
-    is_held = np.concatenate([_is_held_out(each) for each in sets])
+    is_held = np.concatenate([is_held_out(each) for each in sets])
     shares = np.concatenate(
         [np.full(len(each.labels), each.share / max(len(each.labels), 1)) for each in sets]
     )
@@ -138,7 +138,7 @@ def finish_core(
     return Made(card, files)
 
 
-def _is_held_out(examples: Examples) -> NDArray[np.bool_]:
+def is_held_out(examples: Examples) -> NDArray[np.bool_]:
     """By program. Exercises have none, and each is the only word on its form, so all are kept."""
     programs, program = np.unique(examples.groups, return_inverse=True)
     order = np.argsort([crc32(name.encode()) for name in programs.tolist()])
