@@ -47,9 +47,11 @@ EXECUTION_COLUMNS = 5
 (
     TAKEN,
     CROSSES_LINE,  # of code
+    STRADDLES,  # its own bytes lie in two lines
     SPLIT_LOAD,
     SPLIT_STORE,
     NEW_LINE,  # it stores to another line than the store before
+    FRESH_LINE,  # and than any of the last few
     ALIASES,  # the load matches an earlier store in the low 12 bits alone, iteration after iteration
     FORWARDED,
     SAME_WORD,  # it loads just what was stored
@@ -58,9 +60,9 @@ EXECUTION_COLUMNS = 5
     FAILS_TO_FORWARD,
     FLOATING,  # it streams through memory at a place that the file does not fix
     UNCOUNTED,  # a string instruction whose count is not known
-) = (1 << bit for bit in range(6, 19))  # the bits below are the step's marks
+) = (1 << bit for bit in range(6, 21))  # the bits below are the step's marks
 
-STORES_IN_FLIGHT = 256
+STORES_IN_FLIGHT, _RECENT_STORES = 256, 4
 _LINE_BITS, _PAGE, _ORIGIN_BITS, _PAGES = 6, 4096, 32, 16
 _MASK, _HALF = (1 << 62) - 1, 1 << 31
 _FIRST_ADDRESS_ROLE = Read.BASE
@@ -236,6 +238,12 @@ def _execute(
                         stride != 0 and origin(at) != 0
                     )
                     flags |= NEW_LINE * (at >> _LINE_BITS != stored_line)
+                    is_fresh = flags & NEW_LINE > 0
+                    for back in range(2, min(_RECENT_STORES, stored - oldest) + 1 if is_fresh else 0):
+                        is_fresh &= (
+                            stores[(stored - back) % STORES_IN_FLIGHT, _AT] >> _LINE_BITS != at >> _LINE_BITS
+                        )
+                    flags |= FRESH_LINE * is_fresh
                     stored_line, s, page = at >> _LINE_BITS, stored % STORES_IN_FLIGHT, place(at)
                     stores[s, _AT], stores[s, _SIZE], stores[s, _VALUE] = at, size, result
                     stores[s, _REGISTERS], stores[s, _DISPLACEMENT] = operand, displacement[row]
@@ -266,7 +274,9 @@ def _execute(
                     timed_stores = stored
                     continue
 
+                start = origin_of_copy + (end[row - 1] if row > block_starts[block] else 0)
                 position = origin_of_copy + end[row]
+                flags |= STRADDLES * (position - 1 >> _LINE_BITS != start >> _LINE_BITS)
                 flags |= CROSSES_LINE * (position - 1 >> _LINE_BITS != line)
                 line = position - 1 >> _LINE_BITS
                 if row == last and ends_in_branch:

@@ -49,10 +49,11 @@ def pipeline_cycles(totals: Floats, machine: Machine, are_calls: bool | np.ndarr
 
 
 def floor(totals: Floats, cycles: Floats) -> Floats:
-    """A chain through memory is no hard limit, since forwarding is quicker for a load that comes late."""
+    """Forwarding is quicker for a load that comes late, and so is a slowed operation with room to run."""
     chain = totals[:, TOTAL.chain] - _FORWARDING_SLACK * (
         totals[:, TOTAL.forwarded] + totals[:, TOTAL.renamed]
     )
+    chain -= np.minimum(totals[:, TOTAL.slowed], chain / 2)
     return np.minimum(cycles, np.maximum(totals[:, TOTAL.port_bound], chain))
 
 

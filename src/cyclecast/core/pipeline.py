@@ -20,6 +20,7 @@ from cyclecast.analysis.executions import (
     FLAGS,
     FLOATING,
     FORWARDED,
+    FRESH_LINE,
     NEW_LINE,
     ROW,
     SAME_BASE,
@@ -28,6 +29,7 @@ from cyclecast.analysis.executions import (
     SOURCE,
     SPLIT_LOAD,
     SPLIT_STORE,
+    STRADDLES,
     TAKEN,
     UNCOUNTED,
     UNROLLED,
@@ -75,6 +77,7 @@ class Totals(NamedTuple):
     taken_branches: int
     changed_branches: int  # taken, and not the one that was taken last
     other_branches: int
+    split_branches: int  # taken, and in two lines with any comparison that they fuse with
     line_crossings: int
     buffered: int  # instructions that come from the loop buffer
     exits: int  # of loops
@@ -84,6 +87,7 @@ class Totals(NamedTuple):
     stores: int
     vector_stores: int
     new_lines: int
+    fresh_lines: int
     indexed: int
     split_loads: int
     split_stores: int
@@ -107,6 +111,7 @@ class Totals(NamedTuple):
     wide_stores: int
     narrow_stores: int
     slow: int  # instructions with a latency of several cycles
+    slowed: int  # simple vector operations that take a second cycle in a crowded scheduler
     conflicts: int  # for a result bus
     unrolled: int
     port_wait: int
@@ -157,7 +162,7 @@ TOTALS = FIRST_PORT + len(PORT_NAMES)
 _DESTINATION, _MEMORY = LATENCIES + INPUTS.index("destination"), LATENCIES + INPUTS.index("memory")
 _CARRY, _ADDRESS, _RESULT, _FLAGS, _TRACKED = Read.CARRY, Read.BASE, Write.RESULT, Write.FLAGS, Write.TRACKED
 _VECTOR_DOMAIN, _SHUFFLE_DOMAIN, _LOAD_DOMAIN = map(DOMAINS.index, ("vector", "shuffle", "load"))
-_PORTS, _CROWDED = len(PORT_NAMES), 0.9
+_PORTS = len(PORT_NAMES)
 _CYCLES, _RING = (1 << 16) - 1, (1 << 11) - 1  # masks: of the calendar, and of what is in flight
 _USED, _LEAVING, _HELD, _DAY = 0, 1, 4, 7  # a cycle's ports, schedulers and units
 _GENERAL, _VECTOR, _MEMORY_QUEUE = range(3)
@@ -361,15 +366,6 @@ def run_pipeline(
                     only_ports = int(rows[row_numbers[branch], PORTS])
                     if columns[i + 1, FLAGS] & TAKEN:
                         only_ports = int(core[_CORE.taken_branch_ports])
-            if core[_CORE.fuses_moves] and not (operations or load_size or is_vector) and i + 1 < last:
-                then, user = encoding[columns[i + 1, ROW]], instruction[columns[i + 1, ROW]]
-                if (
-                    write_starts[kind] + 1 == write_starts[kind + 1]
-                    and write_starts[then] < write_starts[then + 1]
-                    and writes[write_starts[kind], 0] == writes[write_starts[then], 0]
-                    and not shapes[user, SHAPE.load_size]
-                ):
-                    slots = 0.0
             if shapes[record, SHAPE.is_512_bits]:
                 last_wide = i
 
@@ -387,13 +383,12 @@ def run_pipeline(
             fetch_stall, fetched = issue - before, fetched + slots / fetch_width
             is_changed = flags & TAKEN > 0 and row_of_block != last_taken
             last_taken = row_of_block if flags & TAKEN else last_taken
-            if shapes[record, SHAPE.is_conditional] and not flags & TAKEN and not is_buffered:
-                steered += core[_CORE.passed_branch]
+            is_split = flags & STRADDLES > 0
+            if follows_fused:
+                is_split = flags & CROSSES_LINE > 0 or columns[i - 1, FLAGS] & STRADDLES > 0
             if flags & TAKEN and not is_buffered:
                 steered += core[_CORE.taken_branch] + core[_CORE.changed_branch] * is_changed
                 steered += core[_CORE.call_or_return] * (load_size + store_size > 0)
-                if core[_CORE.branch_ends_fetch]:
-                    fetched = float(int(fetched + 0.999))
 
             # Issue waits for room in the window, the queues and the schedulers.
             flight[i & _RING, _SLOTS_BEFORE], before = issued_slots, issue
@@ -426,9 +421,9 @@ def run_pipeline(
             if flags & TAKEN and core[_CORE.branch_ends_issue] and not is_buffered:
                 issue += max(int(issue + 0.999) - issue, 0.0) * core[_CORE.branch_ends_issue]
             quicker = 0.0  # some cores slow their simplest vector operations while the scheduler is full
-            if longest == 2 and operations == 1 and domain in (_VECTOR_DOMAIN, _SHUFFLE_DOMAIN):
-                is_crowded = state[_QUEUED + queue] >= core[_CORE.scheduler + queue] * _CROWDED
-                quicker = core[_CORE.uncrowded_vector] * (not is_crowded)
+            is_simple = longest == 2 and operations == 1 and domain in (_VECTOR_DOMAIN, _SHUFFLE_DOMAIN)
+            if is_simple and state[_QUEUED + queue] < core[_CORE.uncrowded_vector]:
+                quicker = 1.0
 
             # Its inputs. `result` is when it would be done with its ports free.
             result, chain, producer, carrier, carried_as, moved_domain = 0.0, 0.0, -1.0, 0, 0, _LOAD_DOMAIN
@@ -606,6 +601,7 @@ def run_pipeline(
                 flight[loads & _RING, _LOAD_RETIRED], loads = retired, loads + 1
             if store_size:
                 cost = core[_CORE.store_to_new_line if flags & NEW_LINE else _CORE.store_to_same_line]
+                cost += core[_CORE.store_to_fresh_line] * (flags & FRESH_LINE > 0)
                 cost = max(cost, core[_CORE.store_of_512_bits] * (store_size > 32))
                 cost = max(cost, core[_CORE.narrow_store] * (store_size < 4))
                 if store_size > 32 and core[_CORE.store_blocks_loads]:
@@ -644,6 +640,7 @@ def run_pipeline(
             totals[out, TOTAL.wide] += weight * shapes[record, SHAPE.is_512_bits]
             totals[out, TOTAL.unrolled] += weight * (flags & UNROLLED > 0)
             totals[out, TOTAL.port_wait] += weight * port_wait
+            totals[out, TOTAL.slowed] += weight * (is_simple - quicker)
             totals[out, TOTAL.conflicts] += weight * conflicts
             totals[out, TOTAL.slow] += weight * (longest >= _SLOW_LATENCY)
             totals[out, TOTAL.fetch_stall] += weight * fetch_stall
@@ -657,6 +654,7 @@ def run_pipeline(
             if flags & TAKEN or shapes[record, SHAPE.is_conditional]:
                 totals[out, TOTAL.taken_branches if flags & TAKEN else TOTAL.other_branches] += weight
                 totals[out, TOTAL.changed_branches] += weight * is_changed
+                totals[out, TOTAL.split_branches] += weight * (is_split and flags & TAKEN > 0)
                 totals[out, TOTAL.exits] += weight * (columns[i, AMOUNT] > 0)
                 totals[out, TOTAL.mispredictions] += weight * mispredicted
             if load_size:
@@ -682,6 +680,7 @@ def run_pipeline(
                 totals[out, TOTAL.string_bytes] += weight * string_bytes / 64
                 totals[out, TOTAL.wide_stores] += weight * (store_size > 32)
                 totals[out, TOTAL.narrow_stores] += weight * (store_size < 4)
+                totals[out, TOTAL.fresh_lines] += weight * (flags & FRESH_LINE > 0)
                 totals[out, TOTAL.new_lines] += weight * (flags & NEW_LINE > 0)
                 totals[out, TOTAL.split_stores] += weight * (flags & SPLIT_STORE > 0)
                 totals[out, TOTAL.floating_stores] += weight * (flags & FLOATING > 0)

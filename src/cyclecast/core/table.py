@@ -51,9 +51,7 @@ class Core(NamedTuple):
     taken_branch: float = 1
     changed_branch: float = 0
     call_or_return: float = 0
-    passed_branch: float = 0
     line_crossing: float = 0
-    branch_ends_fetch: float = 0
     loop_buffer: float = 0
     op_cache: float = 4000
     decode_width: float = 4
@@ -64,7 +62,6 @@ class Core(NamedTuple):
     width: float = 6
     branch_ends_issue: float = 0
     fuses_branches: float = 1
-    fuses_moves: float = 0
     splits_indexed: float = 0
     retire_width: float = 8
     window: float = 320
@@ -99,6 +96,7 @@ class Core(NamedTuple):
     store_delay: float = 2
     store_to_same_line: float = 0.5
     store_to_new_line: float = 0.5
+    store_to_fresh_line: float = 0
     narrow_store: float = 0
     store_of_512_bits: float = 1
     store_blocks_loads: float = 0

@@ -1,7 +1,5 @@
 """What each module of an instruction set's package offers. Only the type checker imports this."""
 
-
-
 from collections.abc import Collection, Iterator, Sequence
 from random import Random
 from typing import Any, Protocol

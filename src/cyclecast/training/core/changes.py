@@ -16,6 +16,10 @@ class Figure(NamedTuple):
     shown_by: int = TOTAL.instructions
     is_exact: bool = False  # a timing or a guide gives it, and a fit would only bend it
 
+    def beside(self, value: float) -> list[float]:
+        steps = (value + n * max(self.step, 0.25) for n in (-1, 0, 1))
+        return [round(each, 4) for each in steps if self.least <= each <= self.most]
+
     def near(self, value: float) -> list[float]:
         steps = (value + n * self.step for n in (-4, -2, -1, 1, 2, 4))
         scaled = (round(value * factor / self.step) * self.step for factor in (0.6, 1.6))
@@ -29,14 +33,11 @@ FIGURES = {
     "waits_for_store_addresses": Figure(0, 1, 1),
     "splits_indexed": Figure(0, 1, 1, TOTAL.indexed),
     "branch_ends_issue": Figure(0, 1, 0.25),
-    "fuses_moves": Figure(0, 1, 1, TOTAL.eliminated),
-    "uncrowded_vector": Figure(0, 1, 1, TOTAL.domains + DOMAINS.index("vector")),
-    "branch_ends_fetch": Figure(0, 1, 1),
+    "uncrowded_vector": Figure(0, 96, 12, TOTAL.domains + DOMAINS.index("vector")),
     "result_conflict": Figure(0, 4, 0.25, TOTAL.conflicts),
     "taken_branch": Figure(0.5, 3, 0.25),
     "changed_branch": Figure(0, 2, 0.125, TOTAL.changed_branches),
     "call_or_return": Figure(0, 3, 0.25, TOTAL.changed_branches),
-    "passed_branch": Figure(0, 1, 0.125, TOTAL.other_branches),
     "fetch_width": Figure(4, 16, 1),
     "line_crossing": Figure(0, 2, 0.25, TOTAL.line_crossings),
     "loop_buffer": Figure(0, 160, 16),
@@ -61,6 +62,7 @@ FIGURES = {
     "store_to_same_line": Figure(0.25, 2, 0.05, TOTAL.new_lines),
     "store_to_new_line": Figure(0.25, 3, 0.125, TOTAL.new_lines),
     "store_of_512_bits": Figure(0.5, 4, 0.25, TOTAL.wide_stores),
+    "store_to_fresh_line": Figure(0, 2, 0.25, TOTAL.fresh_lines),
     "narrow_store": Figure(0, 2, 0.25, TOTAL.narrow_stores),
     "cycles_per_string_byte": Figure(0.004, 0.1, 0.002, TOTAL.string_bytes),
     "split_store": Figure(0, 6, 0.25, TOTAL.split_stores),
@@ -76,6 +78,12 @@ FIGURES = {
     "misprediction": Figure(10, 22, 2, TOTAL.exits),
     "empty_call": Figure(0, 40, 1, TOTAL.exits),
 }
+# Each of these can stand in for the others, so they are also moved together.
+LINKED = (
+    ("taken_branch", "call_or_return", "line_crossing", "changed_branch"),
+    ("aliasing_reach", "aliasing", "aliasing_replays"),
+    ("store_to_same_line", "store_to_new_line", "store_to_fresh_line"),
+)
 BYPASS = Figure(0, 2, 1)
 
 

@@ -9,7 +9,7 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
-from itertools import pairwise
+from itertools import pairwise, product
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -22,7 +22,7 @@ from cyclecast.core.table import DOMAINS, INPUTS, Core, CoreTable, Row
 from cyclecast.isa import backend
 from cyclecast.isa.blocks import Integers
 from cyclecast.isa.instruction import Instruction, Read, Write
-from cyclecast.training.core.changes import BYPASS, FIGURES, is_about_latency, row_changes
+from cyclecast.training.core.changes import BYPASS, FIGURES, LINKED, Figure, is_about_latency, row_changes
 from cyclecast.training.core.examples import Examples
 
 Value = TypeVar("Value")
@@ -108,11 +108,24 @@ class Search:
                     [totals[:, figure.shown_by] > 0 for totals in self._totals], _FIGURE_SAMPLE
                 )
                 self._improve(core.item(at), figure.near, partial(core.__setitem__, at), sample)
+        for names in LINKED:
+            if time.monotonic() < deadline:
+                self._fit_together([FIGURES[name] for name in names], list(map(Core._fields.index, names)))
         for a, b in np.ndindex(bypasses.shape):
             if a != b and DOMAINS[b] != "load" and time.monotonic() < deadline:
                 has_both = [t[:, TOTAL.domains + a] * t[:, TOTAL.domains + b] > 0 for t in self._totals]
                 sample = self._sample(has_both, _ROW_SAMPLE)
                 self._improve(bypasses.item(a, b), BYPASS.near, partial(bypasses.__setitem__, (a, b)), sample)
+
+    def _fit_together(self, figures: Sequence[Figure], places: list[int]) -> None:
+        def near(values: tuple[float, ...]) -> list[tuple[float, ...]]:
+            return list(product(*map(Figure.beside, figures, values)))
+
+        core, shown_by = self._machine.core, [figure.shown_by for figure in figures[1:]]
+        sample = self._sample(
+            [totals[:, shown_by].sum(1) > 0 for totals in self._totals], _FIGURE_SAMPLE // 2
+        )
+        self._improve(tuple(core[places].tolist()), near, partial(core.__setitem__, places), sample)
 
     def fit_rows(self, deadline: float, most: int | None = None, in_programs: bool = True) -> None:
         """The rows that most paths use come first. Without `in_programs`, only their own exercises count."""
