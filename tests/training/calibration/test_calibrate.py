@@ -3,6 +3,7 @@
 import shutil
 import subprocess
 import sys
+from collections import defaultdict
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
@@ -71,16 +72,15 @@ def host(monkeypatch):
         for name, timer in timers.items():
             monkeypatch.setattr(timing, name, timer)
 
-    monkeypatch.setattr(
-        "cyclecast.training.core.making.fit_table", lambda start, *_: start
-    )  # the search has its own tests
+    # The search has its own tests.
+    monkeypatch.setattr("cyclecast.training.core.making.fit_table", lambda start, *_: start)
     monkeypatch.setattr(
         "cyclecast.training.core.making.finish_core", lambda *given: finish_core(*given[:4], 300)
     )
     become(
         label_everyday=lambda _: recorded("everyday", 1),
         label_calls=lambda *_, **__: first_calls(recorded("calls", 3), 40),
-        _SECONDS_FOR_CACHES=0,
+        _LEAST_SECONDS=defaultdict(int),
         **dict.fromkeys(("label_unrolled", "measure_memory", "measure_forms", "label_loops"), failing),
     )
     return become
@@ -140,6 +140,7 @@ def test_a_base_of_networks_borrows_a_table_which_is_never_called_measured(comma
 
 def test_the_base_is_the_table_that_predicts_the_calls_best(command, host, tmp_path):
     host("new")
+    install_old("znver5")  # which must not hide the bundled table
     assert "base, znver5" in command(*QUICK, "-o", tmp_path)
 
 
@@ -182,8 +183,8 @@ def test_energy_joins_whichever_table_is_in_use(command, host, monkeypatch):
     assert all(text in report for text in ("unrolled energy", "Installed"))
     assert installed.card.core == bundled.card.core
     assert installed.card.networks[:-1] == bundled.card.networks
-    (function, *_) = cyclecast.predict(recorded("everyday", 1)[0].binary, "znver5").blocks
-    assert function.energy_nj > 0 < function.cycles
+    (block, *_) = cyclecast.predict(recorded("everyday", 1)[0].binary, "znver5").blocks
+    assert block.energy_nj > 0 < block.cycles
 
 
 def test_an_interruption_keeps_the_model_and_what_was_measured(host):
@@ -214,6 +215,27 @@ def test_a_stage_that_ends_early_hands_its_time_on(host, monkeypatch, tmp_path):
     monkeypatch.setattr(timing.time, "monotonic", lambda: 0)
     timing.time_host(Subject("znver5", "x86-64", Settings(), []), 600, tmp_path)
     assert 600 / 2 < given["calls"] < 600
+
+
+def test_a_stage_with_too_little_time_is_not_begun(host, capsys, tmp_path):
+    host(_LEAST_SECONDS=defaultdict(lambda: 1), measure_forms=None)
+    labels = timing.time_host(Subject("znver5", "x86-64", Settings(), []), 0, tmp_path)
+    assert (labels.forms, len(labels.calls)) == (None, 3)
+    assert "instruction forms: they need more --minutes" in capsys.readouterr().err
+
+
+def test_loops_and_blocks_are_fitted_and_kept(command, host, tmp_path):
+    unrolled = blocks(by_network=True)
+    loops = unrolled.with_columns(
+        hex=[f"{code}48ffcd75{-(len(code) // 2 + 5) & 255:02x}" for code in unrolled.column("hex")],
+        definition=["loop"] * len(unrolled),
+    )
+    host(label_unrolled=lambda *_: unrolled, label_loops=lambda *_, **__: loops)
+    command(*QUICK, "-o", tmp_path)
+    core = open_model(tmp_path).card.core
+    assert core.judged["loop"].held_out.blocks > 0 < core.judged["unrolled"].held_out.blocks
+    assert len(core.training.tables) == 3
+    assert all((user_data() / "labels" / name).exists() for name in core.training.tables)
 
 
 def test_blocks_come_from_the_programs_given(tmp_path):

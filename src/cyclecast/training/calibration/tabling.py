@@ -104,7 +104,9 @@ def _nearest_table(calls: Examples, is_bundled: bool) -> Model:
         suits = model.card.core and model.card.isa == X86_64
         return _error(core_model(model).table, calls) if suits else None
 
-    if model := best_model(bundled_folders() if is_bundled else model_folders().values(), error_of):
+    # A user's folder of networks may hide the bundled table of the same name.
+    folders = dict.fromkeys([*bundled_folders(), *(() if is_bundled else model_folders().values())])
+    if model := best_model(folders, error_of):
         return model
     raise CyclecastError("no installed model has a table to start from; install cyclecast again")
 

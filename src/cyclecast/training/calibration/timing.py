@@ -20,10 +20,22 @@ from cyclecast.training.calibration.memory import measure_memory
 Found = TypeVar("Found")
 
 # In the order in which they are timed. A stage that ends early hands its time on to the later ones.
-_SHARES = {"everyday": 4, "blocks": 6, "caches": 8, "forms": 34, "calls": 36, "loops": 12}
-_SECONDS_FOR_EVERYDAY = 40  # at least, since there is no verdict without them; they need far less
-_SECONDS_FOR_CALLS = 10  # likewise
-_SECONDS_FOR_CACHES = 12  # with less they cannot finish, so they are not begun
+_SHARES = {
+    "everyday": 4,
+    "unrolled blocks": 6,
+    "caches": 8,
+    "instruction forms": 34,
+    "calls": 36,
+    "loops": 12,
+}
+# There is no model without these, so a busy machine may overrun for them. An idle one needs far less.
+_SECONDS_FOR_EVERYDAY, _SECONDS_FOR_CALLS = 40, 10
+_LEAST_SECONDS = {
+    "unrolled blocks": 1,
+    "caches": 15,
+    "instruction forms": 5,
+    "loops": 1,
+}  # or it is not begun
 _FEWEST_PROGRAMS = 2  # one is held out
 _FEWEST_KERNELS = 40  # in a program, so that one is enough for the intervals
 
@@ -51,9 +63,19 @@ def time_host(subject: Subject, deadline: float, folder: Path) -> HostLabels:
         total = sum(left.values())
         return max(deadline - time.monotonic(), 0) * left.pop(stage) / total
 
-    def kept(table: Table, name: str) -> Table:
-        if not len(table):
-            raise CyclecastError("none was measured in the time")
+    def optional(stage: str, measure: Callable[[float], Found]) -> Found | None:
+        try:
+            if (seconds := seconds_for(stage)) < _LEAST_SECONDS[stage]:
+                raise CyclecastError("they need more --minutes")
+            note(f"timing {stage}")
+            return measure(seconds)
+        except CyclecastError as error:
+            note(f"going on without timings of {stage}: {error}")
+            return None
+
+    def kept(table: Table | None, name: str) -> Table | None:
+        if not table:
+            return None
         write_table(table, folder / name)
         return replace(table, name=name)
 
@@ -63,18 +85,15 @@ def time_host(subject: Subject, deadline: float, folder: Path) -> HostLabels:
         raise CyclecastError("no everyday kernel had a steady timing; calibrate when the machine is idle")
     write_calls(everyday, folder / calls_name(cpu, "everyday"))
 
-    blocks = _optional(
-        "unrolled blocks",
-        lambda: kept(label_unrolled(subject, seconds_for("blocks")), table_name(cpu, "cycles", "unrolled")),
+    blocks = optional("unrolled blocks", lambda seconds: label_unrolled(subject, seconds))
+    blocks = kept(blocks, table_name(cpu, "cycles", "unrolled"))
+    memory = optional("caches", lambda seconds: measure_memory(deadline=time.monotonic() + seconds))
+    forms = optional(
+        "instruction forms", lambda seconds: measure_forms(cpu, settings, time.monotonic() + seconds)
     )
-    memory = _optional("the caches", lambda: _caches(seconds_for("caches")))
-    forms = _optional(
-        "instruction forms",
-        lambda: kept(
-            measure_forms(cpu, settings, time.monotonic() + seconds_for("forms")), f"{cpu}-forms.parquet"
-        ),
-    )
+    forms = kept(forms, f"{cpu}-forms.parquet")
 
+    note("timing whole calls of generated kernels")
     seconds = max(seconds_for("calls"), _SECONDS_FOR_CALLS)
     size = min(KERNELS_A_PROGRAM, max(_FEWEST_KERNELS, round(seconds)))  # a short run needs many builds too
     if len(calls := label_calls(seconds, kernels_a_program=size)) < _FEWEST_PROGRAMS:
@@ -84,28 +103,10 @@ def time_host(subject: Subject, deadline: float, folder: Path) -> HostLabels:
         )
     write_calls(calls, folder / calls_name(cpu))
 
-    loops = _optional(
+    loops = optional(
         "loops",
-        lambda: kept(
-            label_loops(
-                seconds_for("loops"), subject.paths, calls, excluded=subject.excluded, settings=settings
-            ),
-            table_name(cpu, "cycles", "loop"),
+        lambda seconds: label_loops(
+            seconds, subject.paths, calls, excluded=subject.excluded, settings=settings
         ),
     )
-    return HostLabels(everyday, calls, forms, loops, blocks, memory)
-
-
-def _caches(seconds: float) -> dict[str, float]:
-    if seconds < _SECONDS_FOR_CACHES:
-        raise CyclecastError("they need more --minutes")
-    note("timing the caches")
-    return measure_memory(deadline=time.monotonic() + seconds)
-
-
-def _optional(what: str, measure: Callable[[], Found]) -> Found | None:
-    try:
-        return measure()
-    except CyclecastError as error:
-        note(f"going on without timings of {what}: {error}")
-        return None
+    return HostLabels(everyday, calls, forms, kept(loops, table_name(cpu, "cycles", "loop")), blocks, memory)
