@@ -17,7 +17,8 @@ ARROWS = r"[\s/\\|+>=*,`'-]*+"  # the current instruction, or the jumps that obj
 _ADDRESS = re.compile(
     rf"(?:[ │|]*[BbHh][+-](?=[>\s]))?{ARROWS}(?:\.?\w*text:|\S+\[(?=0x))?"
     rf"(?:0x)?(?P<address>[0-9a-f]{{8}}`[0-9a-f]{{8}}|[0-9a-f]{{1,16}})\]?"
-    rf"(?: <(?P<place>.*?)>(?=:|\s+[0-9a-z.(]))?(?P<colon>:)?(?=\s){ARROWS}(?:(?<=[-/\\|])X\s++)?(?P<rest>.*)",
+    rf"(?: <(?P<place>.*?)>(?=:|\s+[0-9a-z.(]))?(?P<colon>:)?(?=\s)"
+    rf"{ARROWS}(?:(?<=[-/\\|])X\s++)?(?P<rest>.*)",
     re.IGNORECASE,
 )
 BYTES = re.compile(
@@ -46,7 +47,8 @@ _C_SOURCE = re.compile(
 )
 _STARTS_WITH_BYTES = re.compile(r"\s*[0-9a-f]{2}(?: [0-9a-f]{2}\b|$)", re.IGNORECASE)
 _LISTED = re.compile(  # an address and an instruction, whatever comes before them
-    r"[^;#/\"]*?\b(?:0x[0-9a-f]{6,16}|[0-9a-f]{6,16}(?=:))(?: <\S*>)?:?\s+(?:[^\w@;#/] )?([a-z][\w.]+\s+[^\s=].*)"
+    r"[^;#/\"]*?\b(?:0x[0-9a-f]{6,16}|[0-9a-f]{6,16}(?=:))(?: <\S*>)?:?\s+"
+    r"(?:[^\w@;#/] )?([a-z][\w.]+\s+[^\s=].*)"
 )
 _DOUBT = re.compile(r"<(?:illegal|UNDEFINED|UNPREDICTABLE)")
 _DUMPED = re.compile(r"((?:(?:[0-9a-f]{2}){1,4} ){1,16})\s++(.{1,16})")
