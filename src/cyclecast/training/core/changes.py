@@ -42,7 +42,7 @@ FIGURES = {
     "line_crossing": Figure(0, 2, 0.25, TOTAL.line_crossings),
     "loop_buffer": Figure(0, 160, 16),
     "load_latency": Figure(3, 7, 1, is_exact=True),
-    "indexed_load": Figure(0, 1, 1, is_exact=True),
+    "indexed_load": Figure(0, 1, 1, TOTAL.indexed),
     "vector_load_latency": Figure(4, 10, 1, is_exact=True),
     "wide_load": Figure(0, 2, 1, is_exact=True),
     "load_of_512_bits": Figure(0, 2, 0.0625, TOTAL.wide_loads),

@@ -27,7 +27,7 @@ from cyclecast.training.judging import calibrate_intervals, held_out_error
 _HELD_OUT = 8  # one program in so many
 _STEPS = 24_000  # of the correction's training
 _STEPS_A_SECOND = 1500  # on a slow core
-_COMMON_ROWS = 200
+_COMMON_ROWS, _MOST_ROWS = 150, 700
 
 
 class About(NamedTuple):
@@ -72,10 +72,11 @@ def fit_table(start: CoreTable, sets: Sequence[Examples], deadline: float, seed:
     search = Search(start, sets, seed)
     stages = (
         ("rows by their exercises", 0.2, lambda until: search.fit_rows(until, in_programs=False)),
-        ("the core's figures", 0.45, search.fit_core),
+        ("the core's figures", 0.3, search.fit_core),
+        ("the core's figures", 0.4, search.fit_core),
         ("common rows", 0.45, lambda until: search.fit_rows(until, _COMMON_ROWS)),
         ("the core's figures", 0.6, search.fit_core),
-        ("all rows", 1, search.fit_rows),
+        ("more rows", 1, lambda until: search.fit_rows(until, _MOST_ROWS)),
     )
     for name, share, stage in stages:
         if (now := time.monotonic()) < deadline:

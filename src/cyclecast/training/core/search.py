@@ -4,6 +4,7 @@ The pipeline has whole cycles and real ports, so it has no gradient. It is quick
 small integers with few likely neighbours.
 """
 
+import math
 import time
 from collections import defaultdict
 from collections.abc import Callable, Sequence
@@ -34,7 +35,7 @@ _SURENESS = 2.0  # standard errors, by which a change must gain
 _FINALISTS, _ROUNDS = 3, 4
 _FIGURE_SAMPLE, _ROW_SAMPLE, _MOST_PURE = 2400, 400, 16
 _FIRST_SHARE = 5  # a fifth of a sample picks the finalists
-_WELL_FITTED = 0.012
+_LEAST_LOSS = 0.5  # on the programs that use a row, below which they cannot show what is wrong with it
 _RARER = 4
 _MOST_EXACT_SLOTS = 4  # beyond which a form is microcode, whose timing is rough
 
@@ -46,7 +47,10 @@ class _Bar(NamedTuple):
     share: float
 
 
-_FIGURE, _LOOSE, _LATENCY, _UNITS = _Bar(0, 0.004), _Bar(0.03, 0.05), _Bar(0.06, 0.2), _Bar(0.14, 1)
+_FIGURE, _LOOSE, _LATENCY, _BUSY = _Bar(0, 0.004), _Bar(0.03, 0.05), _Bar(0.06, 0.2), _Bar(0.2, 1)
+
+
+_NEVER = _Bar(math.inf, 1)
 
 
 class _Sample(NamedTuple):
@@ -61,6 +65,7 @@ class Search:
         self._sets, self._random = sets, np.random.default_rng(seed)
         isa = sets[0].executions.blocks.isa
         self._forms = backend(isa, "forms")
+        self._copies: dict[str, Row] = {}
         self._rows = self._with_own_rows(table, isa)
         self._machine = Machine(replace(table, rows=self._rows), isa)
         self._bound = [self._machine.bind(examples.executions) for examples in sets]
@@ -85,7 +90,8 @@ class Search:
         bypasses = {
             (a, b): machine.bypasses.item(i, j) for i, a in enumerate(DOMAINS) for j, b in enumerate(DOMAINS)
         }
-        return replace(machine.table, core=core, bypasses=bypasses, rows=dict(self._rows))
+        rows = {name: row for name, row in self._rows.items() if self._copies.get(name) != row}
+        return replace(machine.table, core=core, bypasses=bypasses, rows=rows)
 
     def errors(self) -> list[float]:
         """The mean relative error on each set."""
@@ -139,7 +145,7 @@ class Search:
                 self._fit_row(name, numbers[name], _ROW_SAMPLE if in_programs else 0)
 
     def _with_own_rows(self, table: CoreTable, isa: str) -> dict[str, Row]:
-        """A form that has labels but only a like form's row gets a copy to change."""
+        """A form that has labels, but only a like or an unmarked form's row, gets a copy to change."""
         machine, rows = Machine(table, isa), dict(table.rows)
         for examples in self._sets:
             blocks = examples.executions.blocks
@@ -149,18 +155,21 @@ class Search:
                 name = self._forms.row_name(blocks.instructions[record])
                 if (found := machine.find(name)).is_guess:
                     rows[name] = machine.row(found.name)._replace(source="derived")
+                elif found.name != name and name.endswith("]"):
+                    rows[name] = self._copies[name] = machine.row(found.name)
         return rows
 
     def _count_uses(self, examples: Examples) -> dict[int, tuple[Integers, np.ndarray, np.ndarray]]:
         """By row: the paths that use it, how often, and whether each is an exercise of it."""
         executions, machine = examples.executions, self._machine
-        blocks, numbers = executions.blocks, []
+        blocks, numbers, is_borrowed = executions.blocks, [], []
         for record in blocks.instructions:
             name = machine.find(self._forms.row_name(record)).name
             self._inputs[name] |= _inputs_of(record) | (
                 {"vector"} if self._forms.form_of(record).is_vector else set()
             )
             numbers.append(machine.numbers[name])
+            is_borrowed.append(name != self._forms.row_name(record))
         paths = len(examples.labels)
         path = np.repeat(np.arange(paths), np.diff(executions.starts))
         rows = executions.columns[:, ROW]
@@ -176,6 +185,7 @@ class Search:
         np.minimum.at(rarest, owners, spread)
         is_rare = spread < _RARER * rarest[owners]
         is_subject = is_rare & (np.bincount(owners, is_rare, paths)[owners] == 1) & examples.are_exercises
+        is_subject[place[np.array(is_borrowed)[blocks.instruction[run]]]] = False
         edges = np.flatnonzero(np.diff(row, prepend=-1, append=-1)).tolist()
         return {int(row[a]): (owners[a:b], uses[a:b], is_subject[a:b]) for a, b in pairwise(edges)}
 
@@ -184,10 +194,9 @@ class Search:
         uses = [each.get(number, none) for each in self._uses]
         sample = self._sample([paths[~is_subject] for paths, _, is_subject in uses], size)
         pure = self._sample([paths[is_subject] for paths, _, is_subject in uses], _MOST_PURE)
-        pure = pure._replace(weights=pure.weights * max(2, len(sample.weights) / 40))
-        if (self._losses(pure).max(initial=0) < _WELL_FITTED) and self._losses(
-            sample
-        ).sum() < 4 * _LEAST_GAIN:
+        pure = pure._replace(weights=pure.weights * max(2, len(sample.weights) / 100))
+        is_shown_wrong = self._losses(pure).max(initial=0) >= _LOOSE.exercise
+        if not is_shown_wrong and self._losses(sample).sum() < _LEAST_LOSS:
             return
 
         def changes(row: Row) -> list[Row]:
@@ -217,10 +226,12 @@ class Search:
         )
 
         def bar(row: Row, other: Row) -> _Bar:
-            """Units change only where an exercise shows it, or they would soak up other errors."""
+            """Ports that were timed or published stay, or they would soak up the pipeline's own errors."""
             if is_about_latency(row, other):
                 return _LOOSE if is_loose else _LATENCY
-            return _LOOSE if is_loose and (first.ports or first.source == "derived") else _UNITS
+            if is_loose and (first.ports or first.source == "derived"):
+                return _LOOSE
+            return _BUSY if other.ports == row.ports else _NEVER
 
         if (best := self._improve(first, changes, put, sample, pure, bar)) != first:
             self._rows[name] = best._replace(source="fitted")
@@ -249,9 +260,15 @@ class Search:
             before, exact_before = losses(value, first), losses(value, pure)
             tried = []
             for option in near(value):
-                exact, needed = exact_before - losses(option, pure), bar(value, option)
+                if (needed := bar(value, option)) == _NEVER:
+                    continue
+                exact = exact_before - losses(option, pure)
                 proven = float(exact @ pure.weights)
-                share = 0.0 if proven > 0 and exact.max() >= needed.exercise else needed.share
+                share = (
+                    0.0
+                    if proven > 0 and exact.max() >= max(needed.exercise, -2 * exact.min())
+                    else needed.share
+                )
                 if (
                     share < 1
                     and (gain := (before - losses(option, first)).sum() * scale + proven) > _LEAST_GAIN
