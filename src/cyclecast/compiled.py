@@ -20,7 +20,7 @@ def scratch(make: Callable[[], tuple[Any, ...]]) -> tuple[Any, ...]:
 
 
 class Scan:
-    """Wraps a function that reads and fills arrays. It must keep to Numba's subset of Python."""
+    """Wraps a function that reads and fills arrays. It keeps to Numba's Python and makes no array."""
 
     _is_compiling = False  # once one scan has paid for loading Numba, the others have it nearly free
 

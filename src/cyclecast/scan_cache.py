@@ -30,7 +30,9 @@ _DIGEST_BYTES = 32
 
 
 def cached_jit(function: Callable[..., Any]) -> Callable[..., Any]:
-    dispatcher: Any = numba.njit(nogil=True, error_model="numpy")(function)
+    # No scan allocates. Without Numba's memory manager, kept code runs before its compiler is even imported.
+    options: dict[str, Any] = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+    dispatcher = numba.njit(**options)(function)
     dispatcher._cache = _Cache(function)
     return dispatcher
 
@@ -42,7 +44,6 @@ class _Cache(NullCache):
         self._function, self._source = function, Path(function.__code__.co_filename)
 
     def load_overload(self, signature: Any, context: Any) -> Any:
-        context.refresh()
         name = self._name(signature, context.codegen())
         for folder in _folders(self._source):
             with suppress(OSError):
@@ -75,7 +76,9 @@ class _Cache(NullCache):
         constants = repr(
             [value for name, value in names if name.isupper() and isinstance(value, int | tuple)]
         )
-        made_from = (numba.__version__ + constants).encode() + _as_imported(self._source)
+        made_from = (numba.__version__ + constants).encode() + b"".join(
+            map(_as_imported, (self._source, Path(__file__)))
+        )
         return hashlib.sha256(made_from + content).digest()
 
 

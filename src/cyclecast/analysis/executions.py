@@ -34,7 +34,7 @@ STEP_COLUMNS = 3
     ELSEWHERE,  # in a callee or an inner loop
     UNTIMED,  # it only sets up values, as the code ahead of a loop does
     AFTER_GAP,  # iterations were left out before it
-    UNROLLED,  # without its final branch, and straight after the copy before
+    UNROLLED,  # without its final branch or an address, and straight after the copy before
     ENTRY,  # of a function, where the stack's alignment is known
     UNPLACED,  # the addresses in the code are made up
 ) = (1 << bit for bit in range(6))
@@ -118,16 +118,17 @@ def execute(paths: WeightedPaths, operands: Operands | None = None) -> Execution
     operands = operands or tabulate_operands(blocks)
     most = int(np.add.reduce(blocks.lengths.take(paths.steps[:, BLOCK])))
     columns, weights = np.empty((most, EXECUTION_COLUMNS), np.int32), np.empty(most)
-    starts, footprints = np.zeros((2, len(paths.starts)), np.int64)
+    starts, footprints = np.zeros(len(paths.starts), np.int64), np.zeros(len(paths.starts) - 1, np.int64)
     facts = _facts(blocks.isa)(blocks.instructions).reshape(-1, _FACTS)
+    met = np.zeros((2 << min(len(paths.steps), len(blocks.counts)).bit_length(), 2), np.int64)
     count = _execute(
         most, *paths[1:], blocks.starts, blocks.encoding, blocks.instruction, blocks.displacement,
         blocks.immediate, blocks.end, blocks.registers, facts,
         *operands, forms.STACK_POINTER, forms.ENTRY_STACK_OFFSET, forms.COUNT_REGISTER,
-        columns, weights, starts, footprints, np.zeros((len(blocks.instruction), 3), np.int64),
+        columns, weights, starts, footprints, met, np.empty((most, 3), np.int64),
         *scratch(_new_scratch),
     )  # fmt: skip
-    return Executions(blocks, operands, columns[:count], weights[:count], starts, footprints[:-1])
+    return Executions(blocks, operands, columns[:count], weights[:count], starts, footprints)
 
 
 @Scan
@@ -136,10 +137,13 @@ def _execute(
     block_starts: Any, encoding: Any, instruction: Any, displacement: Any, immediate: Any, end: Any,
     registers: Any, facts: Any, read_starts: Any, reads: Any, write_starts: Any, writes: Any,
     stack_pointer: int, stack_offset: int, count_register: int,
-    columns: Any, weights: Any, starts: Any, footprints: Any, latest: Any,
+    columns: Any, weights: Any, starts: Any, footprints: Any, met: Any, latest: Any,
     stored_at: Any, stores: Any, values: Any, store_count: Any,
 ) -> int:  # fmt: skip
-    """`latest` holds, for each instruction, when it last ran and where it last loaded and stored."""
+    """`latest` holds, for each instruction, when it last ran and where it last loaded and stored.
+
+    `met` hashes each block, counted from 1, to its place there. Both are sized by the paths.
+    """
 
     def unknown(value: int) -> int:
         value = ((value ^ value >> 29) * 0x2545F4914F6CDD1D) & _MASK
@@ -170,7 +174,7 @@ def _execute(
         """Where the page of this origin starts in `stored_at`."""
         return (origin(at) ^ origin(at) >> 7) % _PAGES * _PAGE
 
-    count, stored = 0, store_count[0]
+    count, stored, room = 0, store_count[0], 0
     for path in range(len(path_starts) - 1):
         first, oldest, line, stored_line, position, timed_stores = count, stored, -1, -1, 0, stored
         for register in range(PROGRAM_COUNTER + 1, REGISTERS):
@@ -179,9 +183,17 @@ def _execute(
             values[register] = first_values[path, register]
         for step in range(path_starts[path], path_starts[path + 1]):
             block, marks = steps[step, BLOCK], steps[step, MARKS]
-            address, last = addresses[block], block_starts[block + 1] - 1
+            address, last = 0 if marks & UNROLLED else addresses[block], block_starts[block + 1] - 1
             if last < block_starts[block]:
                 continue
+            slot = block * 0x9E3779B1 >> 8 & len(met) - 1
+            while met[slot, 0] and met[slot, 0] != block + 1:
+                slot = slot + 1 & len(met) - 1
+            if not met[slot, 0]:
+                met[slot, 0], met[slot, 1] = block + 1, room - block_starts[block]
+                for _ in range(block_starts[block], last + 1):
+                    latest[room, 0] = latest[room, 1] = latest[room, 2] = 0
+                    room += 1
             ends_in_branch = facts[instruction[last], _IS_BRANCH]
             if marks & ENTRY:
                 values[stack_pointer] = unknown(values[stack_pointer]) + stack_offset
@@ -192,8 +204,8 @@ def _execute(
                 line = origin_of_copy >> _LINE_BITS
             for row in range(block_starts[block], last + 1 - (ends_in_branch and marks & UNROLLED > 0)):
                 kind, record, following = encoding[row], instruction[row], address + end[row]
-                flags, source, amount, inputs = marks, 0, 0, 0
-                has_run = latest[row, 0] > first
+                flags, source, amount, inputs, own = marks, 0, 0, 0, met[slot, 1] + row
+                has_run = latest[own, 0] > first
                 for r in range(read_starts[kind], read_starts[kind + 1]):
                     if reads[r, 1] < _FIRST_ADDRESS_ROLE:
                         inputs = (inputs * 31 + values[reads[r, 0]]) & _MASK
@@ -201,7 +213,7 @@ def _execute(
                 size = facts[record, 0]
                 if size:
                     at, operand = locate(row, 0, following, marks)
-                    stride, latest[row, 1] = (at - latest[row, 1]) * has_run, at
+                    stride, latest[own, 1] = (at - latest[own, 1]) * has_run, at
                     flags |= SPLIT_LOAD * (at % 64 + size > 64) | FLOATING * (stride != 0 and origin(at) != 0)
                     loaded, youngest = unknown(at + 1), 0
                     if stored > oldest:
@@ -233,7 +245,7 @@ def _execute(
                 size = facts[record, _STORE]
                 if size:
                     at, operand = locate(row, _STORE, following, marks)
-                    stride, latest[row, 2] = (at - latest[row, 2]) * has_run, at
+                    stride, latest[own, 2] = (at - latest[own, 2]) * has_run, at
                     flags |= SPLIT_STORE * (at % 64 + size > 64) | FLOATING * (
                         stride != 0 and origin(at) != 0
                     )
@@ -288,10 +300,10 @@ def _execute(
                         flags, line = flags | TAKEN, -1
                 columns[count, ROW], columns[count, FLAGS], columns[count, SOURCE] = row, flags, source
                 columns[count, AMOUNT] = amount
-                columns[count, DISTANCE] = (count + 1 - latest[row, 0]) * has_run
+                columns[count, DISTANCE] = (count + 1 - latest[own, 0]) * has_run
                 weights[count] = step_weights[step]
                 count += 1
-                latest[row, 0], footprints[path] = count, footprints[path] + (not has_run)
+                latest[own, 0], footprints[path] = count, footprints[path] + (not has_run)
         starts[path + 1] = count
     store_count[0] = stored
     return count

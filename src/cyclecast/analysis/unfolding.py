@@ -2,10 +2,12 @@
 
 import math
 from array import array
-from collections import Counter, deque
+from collections import deque
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import cache
 from itertools import accumulate, pairwise
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -24,8 +26,9 @@ from cyclecast.analysis.executions import (
     WeightedPaths,
 )
 from cyclecast.analysis.program import RETURN, Function, Loop, Program, calls_on
+from cyclecast.compiled import Scan
 from cyclecast.isa import backend
-from cyclecast.isa.blocks import Blocks, Integers, decode_blocks, offsets
+from cyclecast.isa.blocks import Blocks, Integers, decode_blocks
 
 # Instructions that a loop runs to settle, and then to be timed. A block on its own gets fewer, as there are
 # many more blocks, and no program runs one back to back.
@@ -40,7 +43,7 @@ _FAR = 1 << 40  # the address of the stand-in for a callee
 
 def _run_lengths(instructions: int, run: tuple[int, int] = _LOOP_RUN) -> tuple[int, int]:
     """Iterations to settle, and to time."""
-    settling, timed = (-(-length // max(instructions, 1)) for length in run)
+    settling, timed = -(-run[0] // (instructions or 1)), -(-run[1] // (instructions or 1))
     return settling, -(-timed // _PERIODS) * _PERIODS if timed > _PERIODS // 2 else max(timed, 2)
 
 
@@ -48,18 +51,41 @@ def repeated(
     blocks: Blocks, chosen: Integers, as_loops: bool, addresses: Integers | None = None
 ) -> WeightedPaths:
     """Each chosen block on its own: unrolled, or as a loop whose last instruction is its branch."""
-    sizes, size = np.unique(blocks.lengths[chosen], return_inverse=True)
-    run = _LOOP_RUN if as_loops else _BLOCK_RUN
-    settling, timed = (
-        np.array([_run_lengths(n, run) for n in sizes.tolist()], np.int64).reshape(-1, 2)[size].T
-    )
-    copies = settling + timed
-    starts = offsets(copies)
-    steps = np.zeros((starts[-1], STEP_COLUMNS), np.int64)
-    steps[:, BLOCK], steps[:, MARKS] = np.repeat(chosen, copies), UNPLACED | UNROLLED * (not as_loops)
-    is_timed = np.arange(starts[-1]) >= np.repeat(starts[:-1] + settling, copies)
+    copies = _copies(as_loops).take(blocks.lengths.take(chosen), axis=0, mode="clip")
+    count = np.add.reduce(copies, axis=None)
+    steps, weights = np.empty((count, STEP_COLUMNS), np.int64), np.empty(count)
+    starts, marks = np.zeros(len(chosen) + 1, np.int64), UNPLACED | UNROLLED * (not as_loops)
+    _repeat(len(chosen), np.ascontiguousarray(chosen, np.int64), copies, marks, steps, weights, starts)
     places = np.zeros(len(blocks), np.int64) if addresses is None else addresses
-    return WeightedPaths(blocks, places, steps, is_timed * np.repeat(1 / timed, copies), starts)
+    return WeightedPaths(blocks, places, steps, weights, starts)
+
+
+@cache
+def _copies(as_loops: bool) -> Integers:
+    """The run lengths by a block's length. The last serve any longer block."""
+    run = _LOOP_RUN if as_loops else _BLOCK_RUN
+    return np.array([_run_lengths(length, run) for length in range(max(run) + 1)], np.int64)
+
+
+@Scan
+def _repeat(chosen: Any, copies: Any, marks: int, steps: Any, weights: Any, starts: Any) -> None:
+    for path in range(len(chosen)):
+        first, settling, timed = starts[path], copies[path, 0], copies[path, 1]
+        starts[path + 1] = first + settling + timed
+        for step in range(first, starts[path + 1]):
+            steps[step, BLOCK], steps[step, MARKS], steps[step, HISTORY] = chosen[path], marks, 0
+            weights[step] = (step >= first + settling) / timed
+
+
+def joined(parts: Sequence[WeightedPaths]) -> WeightedPaths:
+    """Paths through the same blocks, end to end. The last part's addresses serve for all."""
+    first, *others = parts
+    starts = [first.starts]
+    for part in others:
+        starts.append(part.starts[1:] + starts[-1][-1])
+    steps = np.concatenate([part.steps for part in parts])
+    weights = np.concatenate([part.weights for part in parts])
+    return WeightedPaths(first.blocks, parts[-1].addresses, steps, weights, np.concatenate(starts))
 
 
 @dataclass(slots=True)
@@ -69,7 +95,7 @@ class Path:
     steps: "array[float]" = field(default_factory=lambda: array("d"))
     instructions: int = 0
     blocks_run: float = 0  # with the iterations that were left out
-    left_out: Counter[int] = field(default_factory=Counter)  # calls to long callees, by their address
+    left_out: dict[int, float] = field(default_factory=dict)  # calls to long callees, by their address
 
     def add(self, other: "Path", copies: int = 1, weight: float = 1, marks: int = 0) -> None:
         first = len(self.steps)
@@ -82,7 +108,7 @@ class Path:
         self.instructions += other.instructions * copies
         self.blocks_run += other.blocks_run * copies * weight
         for callee, calls in other.left_out.items():
-            self.left_out[callee] += calls * copies * weight  # type: ignore[assignment]
+            self.left_out[callee] = self.left_out.get(callee, 0) + calls * copies * weight
 
     def mark(self, step: int, marks: int) -> None:
         self.steps[step * _COLUMNS + MARKS] = int(self.steps[step * _COLUMNS + MARKS]) | marks
@@ -174,7 +200,7 @@ class Unfolder:
                 if is_included and callee is None:
                     return None
                 if is_included and isinstance(callee, int):
-                    path.left_out[callee] += 1
+                    path.left_out[callee] = path.left_out.get(callee, 0) + 1
                 path.steps.extend(self._unknown)
         return path
 

@@ -15,7 +15,7 @@ from cyclecast.core.pipeline import Shape, Stalls, Times
 from cyclecast.core.table import DOMAINS, INPUTS, CoreTable, Row
 from cyclecast.isa import backend
 from cyclecast.isa.blocks import Blocks, Integers
-from cyclecast.isa.instruction import Instruction
+from cyclecast.isa.instruction import Form, Instruction
 from cyclecast.isa.tabulating import RecordTable, record_test
 
 Floats = NDArray[np.float64]
@@ -33,18 +33,15 @@ class Found(NamedTuple):
 
 @cache
 def _shapes(isa: str) -> RecordTable:
-    def pack(record: Instruction) -> bytes:
-        form = backend(isa, "forms").form_of(record)
-        own = {
-            "load_size": record.load.size,
-            "store_size": record.store.size,
-            "domain": DOMAINS.index(form.domain),
-        }
+    @cache
+    def pack(form: Form, load_size: int, store_size: int) -> bytes:
+        own = {"load_size": load_size, "store_size": store_size, "domain": DOMAINS.index(form.domain)}
         return array(
             "q", [own[name] if name in own else getattr(form, name) for name in Shape._fields]
         ).tobytes()
 
-    return RecordTable(pack, np.int64)
+    form_of = backend(isa, "forms").form_of
+    return RecordTable(lambda record: pack(form_of(record), record.load.size, record.store.size), np.int64)
 
 
 @cache

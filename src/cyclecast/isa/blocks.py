@@ -51,7 +51,9 @@ def offsets(counts: NDArray[np.integer]) -> Integers:
 
 def stretches(keys: NDArray[np.integer]) -> list[slice]:
     """The runs of equal keys, such as running sizes divided by the size of a batch."""
-    edges = [0, *(np.flatnonzero(np.diff(keys)) + 1).tolist(), len(keys)] if len(keys) else []
+    if not len(keys):
+        return []
+    edges = [0, *((keys[1:] != keys[:-1]).nonzero()[0] + 1).tolist(), len(keys)]
     return list(map(slice, edges, edges[1:]))
 
 
@@ -94,9 +96,8 @@ class Blocks:
 
     @property
     def end_in_branch(self) -> NDArray[np.bool_]:
-        stops = self.starts[1:]
-        found = stops > self.starts[:-1]
-        found[found] = is_branch(self.instructions)[self.instruction[stops[found] - 1]]
+        found = np.zeros(len(self.counts), bool)
+        _mark_ends(len(found), self.starts, self.instruction, is_branch(self.instructions), found)
         return found
 
     def filled(self, numbers: Integers, encodings: Integers) -> Integers:
@@ -157,6 +158,34 @@ class Blocks:
         return found
 
 
+def first_twins(blocks: Blocks, lengths: Integers) -> Integers:
+    """For each block, the first with as many instructions of which the first `lengths` are the same."""
+    firsts, hashed = np.empty(len(lengths), np.int64), np.zeros(2 << len(lengths).bit_length(), np.int32)
+    _find_twins(len(blocks.encoding), blocks.starts, lengths, blocks.encoding, hashed, firsts)
+    return firsts
+
+
+@Scan
+def _find_twins(starts: Any, lengths: Any, encoding: Any, hashed: Any, firsts: Any) -> None:
+    """`hashed` counts blocks from 1, and 0 is empty."""
+    for block in range(len(lengths)):
+        start, length, size = starts[block], lengths[block], starts[block + 1] - starts[block]
+        slot = size
+        for i in range(length):
+            slot = (slot + encoding[start + i]) * 0x4F6CDD1D & 0x7FFFFFFFFFFFFFFF
+            slot ^= slot >> 29
+        while True:
+            slot = (slot + 1) & (len(hashed) - 1)
+            hashed[slot] = hashed[slot] or block + 1
+            other, same = hashed[slot] - 1, 0
+            if lengths[other] == length and starts[other + 1] - starts[other] == size:
+                while same < length and encoding[starts[other] + same] == encoding[start + same]:
+                    same += 1
+                if same == length:
+                    firsts[block] = other
+                    break
+
+
 def decode_blocks(codes: Sequence[bytes], isa: str, with_branch: bool = False) -> Blocks:
     """`with_branch` keeps each final branch in its body, as the loop definition calls for."""
     decoded: Decoded = backend(isa, "decode").decode(codes)
@@ -190,6 +219,12 @@ def decode_blocks(codes: Sequence[bytes], isa: str, with_branch: bool = False) -
         faults,
         undecoded,
     )
+
+
+@Scan
+def _mark_ends(starts: Any, instruction: Any, branches: Any, found: Any) -> None:
+    for block in range(len(found)):
+        found[block] = starts[block] < starts[block + 1] and branches[instruction[starts[block + 1] - 1]]
 
 
 @Scan

@@ -1,28 +1,24 @@
 """A program's blocks, loops and calls, each run through the pipeline."""
 
-from collections import Counter
 from collections.abc import Iterator
 from functools import partial
 from itertools import chain
 
-import numpy as np
-
-from cyclecast.analysis.executions import execute
 from cyclecast.analysis.program import RETURN, Program, callees_first
 from cyclecast.analysis.unfolding import Path, Unfolder
-from cyclecast.core.card import PathKind
 from cyclecast.core.pipeline import TOTAL
 from cyclecast.inputs.image import UNNAMED
 from cyclecast.isa.operands import tabulate_operands
-from cyclecast.prediction.core_predictor import CoreModel
+from cyclecast.prediction.core_predictor import KINDS, CoreModel, Figures, LoneBlocks, Part
 from cyclecast.prediction.costs import Costs
-from cyclecast.prediction.overlap import Job, run_jobs
+from cyclecast.prediction.overlap import run_jobs
 from cyclecast.prediction.selections import Selection
 from cyclecast.prediction.steps import Key, Whole
 from cyclecast.prediction.totals import LoopBounds
 
 _INSTRUCTIONS_AT_ONCE = 100_000
 _WORTH_THREADS = 5000  # blocks
+_LOOP, _CALL = KINDS.index("loop"), KINDS.index("call")
 
 
 def is_placed(program: Program) -> bool:
@@ -34,16 +30,18 @@ class ProgramPaths:
     def __init__(self, program: Program, core: CoreModel, bounds: LoopBounds) -> None:
         self._program, self._core = program, core
         self._unfolder = Unfolder(program, bounds.iterations, is_placed(program))
-        self._operands = tabulate_operands(self._unfolder.blocks)
-        self._left_out: list[tuple[Key, Counter[int]]] = []  # callees first
+        self._left_out: list[tuple[Key, dict[int, float]]] = []  # callees first
         self._wholes: dict[Key, Whole] = {}
 
     def price(self) -> tuple[Costs, dict[Key, Whole]]:
         """Every function's blocks in order, each on its own, and every loop and call that has a path."""
         blocks = self._unfolder.blocks
-        costs, count = Costs.blank(len(blocks)), len(blocks) - 1  # the last stands in for unknown callees
-        block_jobs = self._core.block_jobs(blocks, self._operands, "unrolled", costs)
-        run_jobs(chain(block_jobs, self._path_jobs()), count > _WORTH_THREADS)
+        count = len(blocks) - 1  # the last stands in for unknown callees
+        costs = Costs.blank(count)
+        lone = LoneBlocks(self._core, costs, slice(0, count), "unrolled")
+        parts = chain(lone.parts(blocks), self._parts())
+        run_jobs(self._core.jobs(parts, tabulate_operands(blocks)), count > _WORTH_THREADS)
+        lone.finish()
         for key, callees in self._left_out:
             cycles, own, low, high, notes = self._wholes[key]
             for address, calls in callees.items():
@@ -52,7 +50,7 @@ class ProgramPaths:
                 low, high = low + calls * callee.low, high + calls * callee.high
                 notes = notes or callee.notes
             self._wholes[key] = Whole(cycles, own, low, high, notes)
-        return costs.first(count), self._wholes
+        return costs, self._wholes
 
     def _paths(self) -> Iterator[tuple[Key, Path | None]]:
         functions, unfolder = self._program.functions, self._unfolder
@@ -62,27 +60,27 @@ class ProgramPaths:
                 yield (function.address, loop.header), unfolder.iteration(loop)
             yield (function.address, RETURN), unfolder.call()
 
-    def _path_jobs(self) -> Iterator[Job]:
-        pending: dict[PathKind, dict[Key, Path]] = {"loop": {}, "call": {}}
-        sizes = Counter[PathKind]()
+    def _parts(self) -> Iterator[Part]:
+        pending: dict[Key, Path] = {}
+        size = 0
         for key, path in self._paths():
             if path is not None:
-                kind: PathKind = "call" if key[1] == RETURN else "loop"
-                pending[kind][key] = path
-                sizes[kind] += path.instructions
+                pending[key], size = path, size + path.instructions
                 if path.left_out:
                     self._left_out.append((key, path.left_out))
-                if sizes[kind] > _INSTRUCTIONS_AT_ONCE:
-                    yield partial(self._price, pending[kind], kind)
-                    pending[kind], sizes[kind] = {}, 0
-        yield from (partial(self._price, paths, kind) for kind, paths in pending.items() if paths)
+                if size > _INSTRUCTIONS_AT_ONCE:
+                    yield self._part(pending)
+                    pending, size = {}, 0
+        if pending:
+            yield self._part(pending)
 
-    def _price(self, paths: dict[Key, Path], kind: PathKind) -> None:
-        executions = execute(self._unfolder.gathered(list(paths.values())), self._operands)
-        with np.errstate(all="ignore"):  # counts may multiply past any number
-            cycles, low, high, _, totals = self._core.figures(executions, kind)
-            own = cycles * (totals[:, TOTAL.own_cycles] / totals[:, TOTAL.cycles].clip(1e-9))
-        notes = self._core.notes(totals)
-        figures = np.array((cycles, own, low, high)).tolist()
-        said = (notes.get(index, ()) for index in range(len(paths)))
-        self._wholes.update(zip(paths, map(Whole, *figures, said), strict=True))
+    def _part(self, paths: dict[Key, Path]) -> Part:
+        kinds = [_CALL if end == RETURN else _LOOP for _, end in paths]
+        return Part(self._unfolder.gathered(list(paths.values())), kinds, partial(self._receive, list(paths)))
+
+    def _receive(self, keys: list[Key], found: Figures) -> None:
+        notes, spent = self._core.notes(found.totals), found.totals[:, : TOTAL.own_cycles + 1].tolist()
+        rows = zip(keys, found.cycles.tolist(), found.low.tolist(), found.high.tolist(), spent, strict=True)
+        for index, (key, cycles, low, high, totals) in enumerate(rows):
+            own = cycles * (totals[TOTAL.own_cycles] / max(totals[TOTAL.cycles], 1e-9))
+            self._wholes[key] = Whole(cycles, own, low, high, notes.get(index, ()))

@@ -1,13 +1,14 @@
 """Pricing paths with a core model: the pipeline, then the correction, then the interval."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import lru_cache, partial
-from typing import NamedTuple
+from itertools import chain
+from typing import NamedTuple, get_args
 
 import numpy as np
 
-from cyclecast.analysis.executions import ROW, Executions, execute
-from cyclecast.analysis.unfolding import repeated
+from cyclecast.analysis.executions import ROW, Executions, WeightedPaths, execute
+from cyclecast.analysis.unfolding import joined, repeated
 from cyclecast.core.card import Card, PathKind
 from cyclecast.core.correction import Correction, pipeline_cycles
 from cyclecast.core.folder import Model
@@ -17,13 +18,17 @@ from cyclecast.core.pipeline import TOTAL
 from cyclecast.core.stored import read_correction, read_table
 from cyclecast.core.table import CoreTable
 from cyclecast.isa import backend
-from cyclecast.isa.blocks import Blocks, Integers, decode_blocks, stretches
+from cyclecast.isa.blocks import Blocks, Integers, decode_blocks, first_twins, stretches
 from cyclecast.isa.operands import Operands, tabulate_operands
 from cyclecast.labels.kinds import Definition
 from cyclecast.prediction.costs import UNSEEN_FACTOR, Costs, Floats, Refusals, chunks, forms_among
 from cyclecast.prediction.overlap import Job, run_jobs
 
+KINDS: tuple[PathKind, ...] = get_args(PathKind)
+_CALL = KINDS.index("call")
+_LONG = 1 << 40  # instructions, which is more than any interval starts at
 _INSTRUCTIONS_AT_ONCE = 4000  # in blocks, each of which runs many times; their executions stay in the caches
+_FEW_STEPS = 2000  # too few for a job, whose dozens of NumPy calls would outweigh the pipeline
 
 
 class Figures(NamedTuple):
@@ -36,6 +41,14 @@ class Figures(NamedTuple):
     totals: Floats  # rows of pipeline.Totals
 
 
+class Part(NamedTuple):
+    """Some paths to price, and what is to be done with their figures."""
+
+    paths: WeightedPaths
+    kinds: list[int]  # of each, as an index into KINDS
+    receive: Callable[[Figures], None]
+
+
 class CoreModel:
     """A loaded core model."""
 
@@ -43,22 +56,25 @@ class CoreModel:
         assert card.core is not None
         self.card, self.table, self.correction = card, table, correction
         self.machine, self.refusals = Machine(table, card.isa), Refusals(card)
-        self._spreads = {
-            kind: (
-                np.array([interval.shortest for interval in judged.intervals[1:]], np.int64),
-                np.array([(each.low, each.high) for each in judged.intervals] or [(np.nan, np.nan)]).T,
-            )
-            for kind, judged in card.core.judged.items()
-        }
+        # Every kind's intervals in one list, by the kind and then by the instructions that they start from.
+        shortest, spreads = [], []
+        for number, kind in enumerate(KINDS):
+            intervals = card.core.judged[kind].intervals
+            shortest += [number * _LONG, *(number * _LONG + each.shortest for each in intervals[1:])]
+            spreads += [(each.low, each.high) for each in intervals] or [(np.nan, np.nan)]
+        self._shortest, self._spreads = np.array(shortest[1:], np.float64) - 0.5, np.array(spreads).T.copy()
 
-    def figures(self, executions: Executions, kind: PathKind, totals: Floats | None = None) -> Figures:
-        """`totals` are the pipeline's, if it has already run these executions."""
+    def figures(
+        self, executions: Executions, kind: PathKind | Integers, totals: Floats | None = None
+    ) -> Figures:
+        """Paths of several kinds have an index into KINDS each. `totals` saves running the pipeline again."""
         totals = self.machine.totals(executions) if totals is None else totals
-        cycles, error = self.correction(totals, pipeline_cycles(totals, self.machine, kind == "call"))
-        shortest, spreads = self._spreads[kind]
-        logs = spreads.take(shortest.searchsorted(totals[:, TOTAL.instructions] + 0.5), axis=1) * error
-        low, high = cycles * np.exp(logs.clip(-10, 10))
-        low, high = widened(low, high, cycles, totals, self.table.core)
+        kinds = KINDS.index(kind) if isinstance(kind, str) else kind
+        cycles, error = self.correction(totals, pipeline_cycles(totals, self.machine, kinds == _CALL))
+        sizes = np.fmin(totals[:, TOTAL.instructions], _LONG - 1) + kinds * _LONG
+        logs = self._spreads.take(self._shortest.searchsorted(sizes), axis=1) * error
+        ends = cycles * np.exp(np.minimum(np.maximum(logs, -10), 10))
+        low, high = widened(ends[0], ends[1], cycles, totals, self.table.core)
         blocks = executions.blocks
         if np.count_nonzero(is_guess := self.machine.is_guess(blocks.instructions)):
             run = np.cumsum(is_guess[blocks.instruction[executions.columns[:, ROW]]] * executions.weights)
@@ -78,36 +94,65 @@ class CoreModel:
         )
         return dict.fromkeys(np.flatnonzero(totals[:, TOTAL.uncounted]).tolist(), (said,))
 
-    def block_jobs(
-        self, blocks: Blocks, operands: Operands, definition: Definition, costs: Costs, first: int = 0
-    ) -> Iterator[Job]:
-        """Note the flags of these blocks, which start at `first` in `costs`. The jobs then price them."""
-        places, lengths = slice(first, first + len(blocks)), blocks.lengths
-        if definition == "unrolled":
-            lengths = lengths - blocks.end_in_branch
-        costs.instructions[places], costs.lengths[places] = blocks.counts, lengths
-        costs.value[places] = 0  # which a block that is only a branch keeps
-        for block, forms in forms_among(blocks, self.machine.is_guess(blocks.instructions)).items():
-            costs.unseen[first + block] = forms
-        for block, reason in self.refusals(blocks).items():
+    def jobs(self, parts: Iterable[Part], operands: Operands) -> Iterator[Job]:
+        """The parts must run through the same blocks. Small ones share a job."""
+        waiting: list[Part] = []
+        for part in parts:
+            waiting.append(part)
+            if len(part.paths.steps) >= _FEW_STEPS:
+                yield partial(self._price, waiting, operands)
+                waiting = []
+        if waiting:
+            yield partial(self._price, waiting, operands)
+
+    def _price(self, parts: list[Part], operands: Operands) -> None:
+        executions, first = execute(joined([part.paths for part in parts]), operands), 0
+        with np.errstate(all="ignore"):  # counts may multiply past any number
+            found = self.figures(executions, np.array([kind for part in parts for kind in part.kinds]))
+            for _, kinds, receive in parts:
+                own, first = slice(first, first + len(kinds)), first + len(kinds)
+                receive(Figures(*[column[own] for column in found]))
+
+
+class LoneBlocks:
+    """Blocks that are priced on their own, into `places` in `costs`. Of equal ones, only the first runs."""
+
+    def __init__(self, core: CoreModel, costs: Costs, places: slice, definition: Definition) -> None:
+        self._core, self._costs, self._places, self._as_loops = core, costs, places, definition == "loop"
+        self._twins: tuple[Integers, Integers] | None = None
+
+    def parts(self, blocks: Blocks) -> Iterator[Part]:
+        """Blocks beyond the places are left out."""
+        costs, first, count = self._costs, self._places.start, self._places.stop - self._places.start
+        lengths = (blocks.lengths if self._as_loops else blocks.lengths - blocks.end_in_branch)[:count]
+        costs.instructions[self._places], costs.lengths[self._places] = blocks.counts[:count], lengths
+        costs.value[self._places] = 0  # which a block that is only a branch keeps
+        unseen = forms_among(blocks, self._core.machine.is_guess(blocks.instructions))
+        costs.unseen.update({first + block: forms for block, forms in unseen.items() if block < count})
+        for block, reason in self._core.refusals(blocks).items():
             costs.unpriced[first + block], costs.value[first + block], lengths[block] = reason, np.nan, 0
             costs.unseen.pop(first + block, None)
-
-        def price(chosen: Integers) -> None:
-            executions = execute(repeated(blocks, chosen, definition == "loop"), operands)
-            found, at = (
-                self.figures(executions, "loop" if definition == "loop" else "unrolled"),
-                first + chosen,
-            )
-            costs.value[at], costs.low[at], costs.high[at], costs.predicted_error[at] = found[:-1]
-            costs.notes.update({at.item(path): said for path, said in self.notes(found.totals).items()})
-
         wanted = lengths.nonzero()[0]
-        if len(wanted) == 1:
-            yield partial(price, wanted)
-            return
-        for part in stretches(np.cumsum(lengths[wanted]) // _INSTRUCTIONS_AT_ONCE):
-            yield partial(price, wanted[part])
+        batches = [slice(0, 1)] * len(wanted)
+        if len(wanted) > 1:
+            firsts = first_twins(blocks, lengths)[wanted]
+            self._twins, wanted = (first + wanted, first + firsts), wanted[firsts == wanted]
+            batches = stretches(lengths[wanted].cumsum() // _INSTRUCTIONS_AT_ONCE)
+        kind = KINDS.index("loop" if self._as_loops else "unrolled")
+        for chosen in map(wanted.__getitem__, batches):
+            paths = repeated(blocks, chosen, self._as_loops)
+            yield Part(paths, [kind] * len(chosen), partial(self._receive, first + chosen))
+
+    def finish(self) -> None:
+        """Once the parts have been priced."""
+        if self._twins:
+            self._costs.copy_twins(*self._twins)
+
+    def _receive(self, at: Integers, found: Figures) -> None:
+        costs = self._costs
+        costs.value[at], costs.low[at], costs.high[at], costs.predicted_error[at] = found[:-1]
+        for path, said in self._core.notes(found.totals).items():
+            costs.notes[at.item(path)] = said
 
 
 @lru_cache(maxsize=32)
@@ -124,15 +169,18 @@ class CorePredictor:
 
     def __call__(self, codes: Sequence[bytes]) -> Costs:
         costs, parts = Costs.blank(len(codes)), chunks(codes)
-        run_jobs(
-            (job for part in parts for job in self._jobs(codes[part], costs, part.start)), len(parts) > 1
-        )
+        lone = [LoneBlocks(self.core, costs, part, self.trained.definition) for part in parts]
+        jobs = (self._jobs(codes, part, costs, each) for part, each in zip(parts, lone, strict=True))
+        run_jobs(chain.from_iterable(jobs), len(parts) > 1)
+        for each in lone:
+            each.finish()
         return costs
 
     def has_seen(self, code: bytes) -> bool:
         return not self.core.machine.is_guess(decode_blocks([code], self.card.isa).instructions).any()
 
-    def _jobs(self, codes: Sequence[bytes], costs: Costs, first: int) -> Iterator[Callable[[], None]]:
+    def _jobs(self, codes: Sequence[bytes], chunk: slice, costs: Costs, lone: LoneBlocks) -> Iterator[Job]:
+        codes = codes[chunk]
         blocks, definition = decode_blocks(codes, self.card.isa, with_branch=True), self.trained.definition
         counts = blocks.counts
         if definition == "loop" and not (ends := blocks.end_in_branch).all():
@@ -142,5 +190,5 @@ class CorePredictor:
                 for block, (code, is_closed) in enumerate(zip(codes, ends.tolist(), strict=True))
             ]
             blocks = decode_blocks(closed, self.card.isa, with_branch=True)
-        yield from self.core.block_jobs(blocks, tabulate_operands(blocks), definition, costs, first)
-        costs.instructions[first : first + len(codes)] = counts
+        yield from self.core.jobs(lone.parts(blocks), tabulate_operands(blocks))
+        costs.instructions[chunk] = counts

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,7 +14,7 @@ from cyclecast.isa.tabulating import record_test
 Floats = NDArray[np.float64]
 
 UNSEEN_FACTOR = 2.0  # held-out data says little about an instruction that no label held
-_COLUMNS = "value", "low", "high", "predicted_error", "instructions", "lengths"
+_FIGURES = "value", "low", "high", "predicted_error"
 _FLAGS = "unpriced", "unseen", "notes"
 _CHUNK_BYTES = 200_000  # decoded at once, while other cores price the chunk before
 
@@ -56,15 +55,17 @@ class Costs:
                 costs.unseen[entry] = unseen[block]
         return costs
 
-    def first(self, count: int) -> "Costs":
-        flags: dict[str, Any] = {
-            name: {n: said for n, said in getattr(self, name).items() if n < count} for name in _FLAGS
-        }
-        return replace(self, **{name: getattr(self, name)[:count] for name in _COLUMNS} | flags)
+    def copy_twins(self, places: Integers, firsts: Integers) -> None:
+        """Give these blocks the figures of the like ones that were priced for them."""
+        for column in (self.value, self.low, self.high, self.predicted_error):
+            column[places] = column[firsts]
+        if self.notes:
+            for twin in np.flatnonzero(np.isin(firsts, list(self.notes))).tolist():
+                self.notes[places.item(twin)] = self.notes[firsts.item(twin)]
 
     def put(self, places: Sequence[int], other: "Costs") -> None:
         """Let `other`'s entries replace these."""
-        for name in _COLUMNS[:4]:
+        for name in _FIGURES:
             getattr(self, name)[places] = getattr(other, name)
         self.raised.difference_update(places)
         for name in _FLAGS:

@@ -40,10 +40,7 @@ class _Twins:
 
     def fill(self, costs: Costs) -> None:
         for places, firsts in self._copies:
-            costs.value[places], costs.predicted_error[places] = (
-                costs.value[firsts],
-                costs.predicted_error[firsts],
-            )
+            costs.copy_twins(places, firsts)
 
 
 class Predictor:
