@@ -18,8 +18,6 @@ from cyclecast.isa import canonical_isa
 from cyclecast.labels.kinds import IN_CONTEXT, Definition, Quantity
 from cyclecast.memory import collector_paused
 from cyclecast.prediction.clock import Clock
-from cyclecast.prediction.core_paths import ProgramPaths
-from cyclecast.prediction.core_predictor import core_model
 from cyclecast.prediction.costs import Costs
 from cyclecast.prediction.pricing import Pricer, block_costs, block_predictor
 from cyclecast.prediction.result import SCHEMA, BlockCost, Prediction, Undecoded
@@ -195,8 +193,10 @@ def _through_pipeline(
     program: Program, model: Model, bounds: LoopBounds
 ) -> tuple[list[BlockCost], ProgramSteps]:
     """Cycles come from the core model, and any energy from its network."""
+    from cyclecast.prediction.core_paths import price_paths
+
     codes = readable_codes(program)
-    cycles, wholes = ProgramPaths(program, core_model(model), bounds).price()
+    cycles, wholes = price_paths(program, model, bounds)
     by_quantity: dict[Quantity, Costs] = {"cycles": cycles}
     if model.card.network("energy", "unrolled"):
         by_quantity["energy"] = block_predictor(model, "energy", "unrolled")(codes)

@@ -6,10 +6,11 @@ from itertools import chain
 
 from cyclecast.analysis.program import RETURN, Program, callees_first
 from cyclecast.analysis.unfolding import Path, Unfolder
+from cyclecast.core.folder import Model
 from cyclecast.core.pipeline import TOTAL
 from cyclecast.inputs.image import UNNAMED
 from cyclecast.isa.operands import tabulate_operands
-from cyclecast.prediction.core_predictor import KINDS, CoreModel, Figures, LoneBlocks, Part
+from cyclecast.prediction.core_predictor import KINDS, CoreModel, Figures, LoneBlocks, Part, core_model
 from cyclecast.prediction.costs import Costs
 from cyclecast.prediction.overlap import run_jobs
 from cyclecast.prediction.selections import Selection
@@ -26,7 +27,12 @@ def is_placed(program: Program) -> bool:
     return program.name != UNNAMED and not (isinstance(program, Selection) and program.lines)
 
 
-class ProgramPaths:
+def price_paths(program: Program, model: Model, bounds: LoopBounds) -> tuple[Costs, dict[Key, Whole]]:
+    """Every function's blocks in order, each on its own, and every loop and call that has a path."""
+    return _ProgramPaths(program, core_model(model), bounds).price()
+
+
+class _ProgramPaths:
     def __init__(self, program: Program, core: CoreModel, bounds: LoopBounds) -> None:
         self._program, self._core = program, core
         self._unfolder = Unfolder(program, bounds.iterations, is_placed(program))
@@ -34,7 +40,6 @@ class ProgramPaths:
         self._wholes: dict[Key, Whole] = {}
 
     def price(self) -> tuple[Costs, dict[Key, Whole]]:
-        """Every function's blocks in order, each on its own, and every loop and call that has a path."""
         blocks = self._unfolder.blocks
         count = len(blocks) - 1  # the last stands in for unknown callees
         costs = Costs.blank(count)

@@ -163,7 +163,8 @@ def core_model(model: Model) -> CoreModel:
 class CorePredictor:
     """Prices byte strings as blocks on their own, as a network's Predictor does."""
 
-    def __init__(self, core: CoreModel, definition: Definition) -> None:
+    def __init__(self, model: Model, definition: Definition) -> None:
+        core = core_model(model)
         assert core.card.core is not None
         self.card, self.core, self.trained = core.card, core, core.card.core.as_trained(definition)
 

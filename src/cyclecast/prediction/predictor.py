@@ -17,7 +17,6 @@ from cyclecast.networks.encoding import ENCODINGS, Batch, Encoding, cut_batches,
 from cyclecast.networks.graph import GraphEncoding
 from cyclecast.networks.runtime import Graph, run_graphs
 from cyclecast.networks.vocabulary import Vocabulary
-from cyclecast.prediction.core_predictor import CorePredictor, core_model
 from cyclecast.prediction.costs import UNSEEN_FACTOR, Costs, Refusals, chunks, forms_among
 from cyclecast.prediction.overlap import run_jobs
 from cyclecast.text import listed
@@ -68,10 +67,12 @@ class Predictor:
             raise model.damaged(f"its vocabulary is not for the encoding '{network.encoding}'")
         self._vocabulary = Vocabulary(words.words, self._encoding.UNKNOWN)
         forms = self._forms = set(words.forms)
-        self._core = partial(core_model, model) if self.card.core and quantity == "cycles" else None
+        self._with_table = model if self.card.core and quantity == "cycles" else None
 
         def leaves_to_table(record: Instruction) -> bool:
-            return self._core is not None and backend(self.card.isa, "forms").form_of(record).is_mistimed
+            return (
+                self._with_table is not None and backend(self.card.isa, "forms").form_of(record).is_mistimed
+            )
 
         self._is_unseen = record_test(lambda record: record.form not in forms or leaves_to_table(record))
         self._cannot_run = Refusals(self.card)
@@ -89,10 +90,11 @@ class Predictor:
         run_jobs((job for chunk in parts for job in self._jobs(codes, chunk, costs, twins)), len(parts) > 1)
         twins.fill(costs)
         self.finish(costs)
-        if self._core and (places := list(costs.unseen)):  # a table knows forms that a network does not
-            costs.put(
-                places, CorePredictor(self._core(), self.network.definition)([codes[at] for at in places])
-            )
+        if self._with_table and (places := list(costs.unseen)):  # a table knows forms that a network does not
+            from cyclecast.prediction.core_predictor import CorePredictor
+
+            by_table = CorePredictor(self._with_table, self.network.definition)
+            costs.put(places, by_table([codes[at] for at in places]))
         return costs
 
     def has_seen(self, code: bytes) -> bool:

@@ -10,7 +10,6 @@ import numpy as np
 from cyclecast.core.card import Card, Trained
 from cyclecast.core.folder import Model
 from cyclecast.labels.kinds import QUANTITIES, Definition, Quantity
-from cyclecast.prediction.core_predictor import CorePredictor, core_model
 from cyclecast.prediction.costs import Costs
 from cyclecast.prediction.result import BlockCost
 
@@ -31,7 +30,9 @@ class BlockPredictor(Protocol):
 def block_predictor(model: Model, quantity: Quantity, definition: Definition) -> BlockPredictor:
     """For blocks on their own, as Card.trained chooses."""
     if model.card.core and quantity == "cycles" and not model.card.network(quantity, definition):
-        return CorePredictor(core_model(model), definition)
+        from cyclecast.prediction.core_predictor import CorePredictor
+
+        return CorePredictor(model, definition)
     from cyclecast.prediction.predictor import Predictor
 
     return Predictor(model, quantity, definition)
