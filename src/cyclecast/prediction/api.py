@@ -236,6 +236,7 @@ def _empty_result(name: str, trained: Trained, model: Model, request: Request) -
         loop_label_source=loops.label_source if loops else None,
         energy_source=energy_source,
         held_out_error=errors,
+        has_table=card.core is not None,
         call_error=calls.error if calls else None,
         blocks=[],
     )

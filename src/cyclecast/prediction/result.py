@@ -91,7 +91,8 @@ class Prediction(Struct, kw_only=True):
     loop_label_source: str | None  # None where the model has no loop labels, so every loop is derived
     energy_source: str | None
     held_out_error: dict[str, float]  # the model's mean relative error, by instructions in a block
-    call_error: float | None = None  # the same for whole calls of everyday kernels, where it has a table
+    has_table: bool = False  # whether it is a core model, whose pipeline prices loops and functions
+    call_error: float | None = None  # its mean relative error on whole calls of everyday kernels
     blocks: list[BlockCost]
     loops: list[LoopCost] = []
     functions: list[FunctionCost] = []

@@ -6,7 +6,15 @@ from cyclecast.isa import backend
 from cyclecast.labels.kinds import MEANINGS
 from cyclecast.prediction.result import BlockCost, Cost, LoopCost, PathCost, Prediction
 from cyclecast.prediction.sources import RAW_CODE
-from cyclecast.report.terminal import DERIVED, cost_cells, heat, most_sampled_first, page, share
+from cyclecast.report.terminal import (
+    DERIVED,
+    about_derived,
+    cost_cells,
+    heat,
+    most_sampled_first,
+    page,
+    share,
+)
 from cyclecast.report.wording import path_range, remarks
 from cyclecast.text import counted
 
@@ -38,7 +46,7 @@ def annotated_listing(result: Prediction) -> str:
     if any(block.high for block in result.blocks):
         explanation.append("In brackets is a 90% interval.")
     if result.input != RAW_CODE:
-        explanation += [heat(result), DERIVED]
+        explanation += [heat(result), *about_derived(result)]
     elif any(loop.derived for loop in result.loops):
         explanation.append(DERIVED)
     return page(result, lines, explanation)

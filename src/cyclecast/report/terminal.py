@@ -31,6 +31,16 @@ def heat(result: Prediction) -> str:
     )
 
 
+def has_paths(result: Prediction) -> bool:
+    """Whether it is more than blocks on their own."""
+    return bool(result.loops) or any(not function.derived for function in result.functions)
+
+
+def about_derived(result: Prediction) -> list[str]:
+    paths = (*result.loops, *result.functions)
+    return [DERIVED] * any(cost.derived and cost.cycles is not None for cost in paths)
+
+
 def share(cost: Cost) -> str:
     if cost.weight is None:
         return ""
@@ -45,7 +55,12 @@ def cost_cells(cost: Cost) -> list[str]:
 
 def page(result: Prediction, body: list[str], explanation: list[str]) -> str:
     """The headline, the body, what was left out, and what the numbers mean."""
-    if result.held_out_error:
+    if result.call_error is not None and has_paths(result):
+        error = (
+            f"Mean error{against(result.label_source)} on calls of everyday kernels: {result.call_error:.1%}."
+        )
+        explanation = [*explanation, error]
+    elif result.held_out_error:
         errors = ", ".join(
             f"{error:.1%} for {lengths} instructions" for lengths, error in result.held_out_error.items()
         )
@@ -153,7 +168,7 @@ def summary(result: Prediction, top: int) -> str:
     if result.functions:
         body += _functions(result.functions, top)
     meaning = "Figures are for the likely path, with any callees in the file; --function NAME lists blocks."
-    return page(result, body, [heat(result), meaning, DERIVED])
+    return page(result, body, [heat(result), meaning, *about_derived(result)])
 
 
 def rows(result: Prediction, top: int) -> str:

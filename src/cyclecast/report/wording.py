@@ -12,7 +12,9 @@ def on_cpu(cpu: str, host: str) -> str:
 def headline(result: Prediction) -> str:
     trained = f"{result.label_source} {result.definition}"
     line = f"{on_cpu(result.cpu, result.host)}; model trained on {trained} labels"
-    if result.loop_label_source and result.definition != "loop":
+    if result.has_table:
+        line = f"{on_cpu(result.cpu, result.host)}; core model fitted to {result.label_source} labels"
+    elif result.loop_label_source and result.definition != "loop":
         source = "" if result.loop_label_source == result.label_source else f"{result.loop_label_source} "
         line = f"{line.removesuffix(' labels')} and {source}loop labels"
     return f"{line}; energy: {result.energy_source}" if result.energy_source else line

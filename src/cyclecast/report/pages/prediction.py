@@ -19,7 +19,7 @@ from cyclecast.prediction.totals import LoopBounds
 from cyclecast.report.pages.code import Shared, add_accounts, check_size, priced_block, priced_function
 from cyclecast.report.pages.data import Cell, Code, Column, List, Page, Pane, Row, amount, count, place
 from cyclecast.report.pages.render import render
-from cyclecast.report.terminal import DERIVED, cost_cells, heat, page, share
+from cyclecast.report.terminal import about_derived, cost_cells, heat, page, share
 from cyclecast.report.wording import gaps, headline, path_range, remarks
 from cyclecast.text import counted
 
@@ -63,7 +63,7 @@ def prediction_page(
             "with any callees in the file.",
             EXPLAINED,
             heat(result),
-            DERIVED,
+            *about_derived(result),
         ]
     else:
         codes, lists = _table(result, accounts, shared)

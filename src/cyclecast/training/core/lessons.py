@@ -21,7 +21,7 @@ def lessons(
     tables: Sequence[Table] = (),
     excluded: Collection[str] = (),
 ) -> list[Examples]:
-    """Each `part` of each table is a set, without the `excluded` programs. Rows with no label are left out."""
+    """Each `part` of each table is a set, without the `excluded` programs and the rows with no label."""
     sets = [call_examples(calls)._replace(share=_CALLS_SHARE)] if calls else []
     for table in (exercises, *tables) if exercises else tables:
         cycles, programs = np.array(numbers(table.column("cycles") or ())), table.words("program", fold=False)

@@ -1,0 +1,66 @@
+"""The bundled core models, against hardware and against well-known figures."""
+
+from pathlib import Path
+from statistics import mean, median
+
+import pytest
+
+import cyclecast
+from cyclecast.labels.calls import read_calls
+
+MEASUREMENTS = Path(__file__).parents[2] / "measurements"
+CPUS = "icelake-server", "znver5"
+
+
+def loop(body, cpu):
+    text = f".intel_syntax noprefix\n1: {body}; dec rcx; jne 1b\n".replace(";", "\n")
+    return cyclecast.predict_text(text, cpu).loops[0]
+
+
+@pytest.mark.parametrize(("cpu", "most"), [("icelake-server", 0.07), ("znver5", 0.09)])
+def test_whole_calls_of_kernels_that_were_never_fitted(cpu, most):
+    errors, inside, widths = [], [], []
+    for program in read_calls(MEASUREMENTS / cpu / "everyday.tar.xz"):
+        for function in cyclecast.predict(program.binary, cpu).functions:
+            if label := program.cycles.get(function.name):
+                errors.append(abs(function.cycles / label - 1))
+                inside.append(function.low <= label <= function.high)
+                widths.append((function.high - function.low) / function.cycles)
+    assert len(errors) >= 84
+    assert mean(errors) < most
+    assert mean(inside) > 0.8
+    assert median(widths) < 0.3
+
+
+@pytest.mark.parametrize(
+    ("body", "ice_lake", "zen5"),
+    [
+        ("imul rax, rax; imul rax, rax", 6, 6),
+        ("mov rax, [rax]", 5, 4),
+        ("vpmulld ymm0, ymm0, ymm15", 10, 3),
+        ("vfmadd231ps ymm0, ymm1, ymm2", 4, 4),
+        ("vaddps zmm0, zmm0, zmm1; vaddps zmm0, zmm0, zmm1", 8, 4),
+        ("; ".join(f"imul r{n}d, esi, 3" for n in [8, 9, 10] * 4), 12, 4),
+        ("; ".join(f"vmulps ymm{n}, ymm14, ymm15" for n in range(12)), 6, 6),
+        ("; ".join(f"vmovaps ymm{n}, [rsi+{32 * n}]" for n in range(12)), 6, 6),
+    ],
+)
+def test_latencies_and_units_that_the_vendors_publish(body, ice_lake, zen5):
+    assert [loop(body, cpu).cycles for cpu in CPUS] == pytest.approx([ice_lake, zen5], rel=0.06)
+
+
+def test_zen5_waits_for_the_destination_of_a_zeroing_expand():
+    body = "vpexpandd zmm0{k1}{z}, zmm1"
+    assert loop(body, "znver5").cycles == pytest.approx(5, rel=0.05)
+    assert loop(f"vpxor xmm0, xmm0, xmm0; {body}", "znver5").cycles < 1.5
+
+
+@pytest.mark.parametrize("cpu", CPUS)
+def test_no_figure_is_an_accident_of_the_timer(cpu):
+    def block(text):
+        return cyclecast.predict_text(f".intel_syntax noprefix\n{text}\n", cpu).blocks[0]
+
+    assert block("fstp st(1)").cycles < 3
+    assert block("cpuid").cycles < 300
+    assert 4000 < block("mov ecx, 65536\nrep stosq").cycles < 30_000
+    assert "for each byte" in block("rep stosq").notes[0]
