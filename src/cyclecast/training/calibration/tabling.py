@@ -117,7 +117,9 @@ def _measured_start(cpu: str, forms: Table | None, lender: Model, calls: Example
         return None
     base = _borrowed(cpu, lender)
     table = measured_table(forms, base)
-    allowed = _error(base, calls) * (1 if lender.card.cpu == cpu else _FOREIGN)
+    # Forms are timed after the ports, so with no row of its own even the ports may be a guess.
+    has_rows = any(row.source == "measured" for row in table.rows.values())
+    allowed = _error(base, calls) * (_FOREIGN if has_rows and lender.card.cpu != cpu else 1)
     return table if _error(table, calls) < allowed else None
 
 
