@@ -10,6 +10,7 @@ from cyclecast.prediction.result import LoopCost
 from cyclecast.text import counted, listed
 
 _MOST_STEPS, _NO_STEP = 8, 0.25  # of a chain that is spelled out; the cycles of one that is then left out
+HUGE = 1e12  # from here on, figures are written with an exponent
 _LARGE = 0.1  # of the pipeline's cycles: a correction that the summary's figures visibly lack
 _LEADING = 0.15  # of the figure: a hazard that costs this much is the answer
 
@@ -30,6 +31,8 @@ def cycles(value: float) -> str:
 
 
 def _figure(value: float) -> str:
+    if value >= HUGE:
+        return f"{value:.2g}"
     if value < 0.95:
         return f"{value:.2f}".rstrip("0").removesuffix(".")
     return f"{value:.1f}".removesuffix(".0") if value < 100 else f"{value:,.0f}"
@@ -51,9 +54,7 @@ def summary(found: Diagnosis, texts: Sequence[str], figure: float, issue: Issue,
             count = counted(len(bound.instructions), "instruction")
             said = f"Bound by issue width: {count}, at no more than about {issue.width:.0f} a cycle."
         case "width":
-            said = (
-                f"Bound by issue width: {_figure(issue.slots or 0)} slots, at {_figure(issue.width)} a cycle."
-            )
+            said = f"Bound by issue width: {_slots(issue)}, at {_figure(issue.width)} a cycle."
             if bound.cycles > 1.02 * (issue.slots or 0) / issue.width:
                 said = f"{said[:-1]}, and a taken branch ends its cycle."
         case "branch" if len(bound.instructions) > 1:
@@ -144,11 +145,13 @@ def _units(bound: Bound, texts: Sequence[str]) -> str:
     return f"Throughput-bound by {unit}: {work} at {rate} take {cycles(bound.cycles)}."
 
 
+def _slots(issue: Issue) -> str:
+    return f"{_figure(issue.slots or 0)} slot{'s' * (issue.slots != 1)}"
+
+
 def _fetch(bound: Bound, issue: Issue) -> str:
     source = "from the decoders, as the code overflows the op cache" * issue.overflows_op_cache
-    said = (
-        f"Bound by instruction fetch, which takes {cycles(bound.cycles)}: {_figure(issue.slots or 0)} slots "
-    )
+    said = f"Bound by instruction fetch, which takes {cycles(bound.cycles)}: {_slots(issue)} "
     said += f"at {_figure(issue.fetch_width)} a cycle {source}".rstrip()
     taken = f"{issue.taken_branches:,} taken branch{'es' * (issue.taken_branches > 1)}" * bool(
         issue.taken_branches
@@ -308,10 +311,10 @@ def correction(account: Account) -> str:
     if (found := account.correction) is None:
         return ""
     change = found.cycles / found.pipeline
-    amount = f"{abs(found.cycles):.2f}" if abs(found.cycles) < 100 else f"{abs(found.cycles):,.0f}"
+    amount = f"{abs(found.cycles):.2f}" if abs(found.cycles) < 100 else _figure(abs(found.cycles))
     moved = f"{'adds' if found.cycles >= 0 else 'takes off'} {amount} ({change:+.0%})"
     moved = "changes nothing" if amount == "0.00" else moved.replace("-0%", "+0%").replace(" (+0%)", "")
-    pipeline = f"{found.pipeline:.2f}" if found.pipeline < 100 else f"{found.pipeline:,.0f}"
+    pipeline = f"{found.pipeline:.2f}" if found.pipeline < 100 else _figure(found.pipeline)
     said = f"The table and the pipeline give {pipeline} cycles"
     if found.limit is None:
         return f"{said}. The network that prices single blocks {moved}; that correction has no limit."

@@ -153,6 +153,8 @@ def _listing(account: Account, painted: Painter) -> list[str]:
 def shown_shares(shares: Sequence[float]) -> list[str]:
     """With as many decimals as their figure has, and adding up to it as it is printed. Zero is left empty."""
     total = sum(shares)
+    if total >= summaries.HUGE:
+        return [figure(share) * (share > total / 1000) for share in shares]
     decimals = 2 if total < 100 else 0
     shown = rounded(shares, round(round(total, 4), decimals), decimals)
     return [f"{share:,.{decimals}f}" if share else "" for share in shown]
@@ -180,7 +182,7 @@ def timing_cells(timing: Timing | None) -> list[str]:
 
 
 def amount_text(value: float) -> str:
-    return f"{round(value, 1):,.12g}"
+    return f"{round(value, 1):,.12g}" if value < summaries.HUGE else figure(value)
 
 
 def busiest(account: Account) -> list[tuple[Pressure, float]]:

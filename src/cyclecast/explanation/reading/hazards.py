@@ -144,8 +144,10 @@ def _false_dependencies(run: Run) -> _Found:
 
     def words() -> str:
         execution, texts = waiting[sites[0]], [run.texts[site] for site in sites]
-        register = register_name(run.table.glossary, int(run.times[execution, TIME.register]), texts[0])
-        return summaries.false_dependency(texts, register, run.times[execution, TIME.role] == Read.MERGED)
+        is_partial = run.times[execution, TIME.role] == Read.MERGED  # then its text names only the part
+        number = int(run.times[execution, TIME.register])
+        register = register_name(run.table.glossary, number, "" if is_partial else texts[0])
+        return summaries.false_dependency(texts, register, is_partial)
 
     return _Found(sites, words)
 
