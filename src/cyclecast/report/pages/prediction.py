@@ -2,7 +2,6 @@
 
 import posixpath
 from collections.abc import Sequence
-from operator import attrgetter
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -29,8 +28,8 @@ if TYPE_CHECKING:
 MOST_LOOPS, MOST_CALLS, MOST_BLOCKS = 10_000, 200, 1000  # that are explained, the costliest first
 MOST_TIMELINES = 100
 EXPLAINED = (
-    f"Loops are explained, and so are the {MOST_CALLS} costliest functions; the first {MOST_TIMELINES} have "
-    "a timeline. A model with no table explains only blocks, and loops that make no call and hold no loop."
+    f"Plain loops are explained. So are the {MOST_CALLS} costliest functions, and as many loops with calls "
+    f"or inner loops, where the model has a table. The first {MOST_TIMELINES} then have a timeline."
 )
 
 _SHARE = Column("Samples", "its own share of the profile's samples", has_bars=True)
@@ -98,16 +97,26 @@ def page_accounts(
     if result.definition != "unrolled":
         return {}, ["Rows are explained only under the unrolled definition."]
     ranked = subjects(result, code, model)
-    is_priced_whole = does_own_work if model.card.core is None else attrgetter("cycles")
-    loops = [subject for subject in ranked if isinstance(subject, LoopCost) and is_priced_whole(subject)]
+    every = [subject for subject in ranked if isinstance(subject, LoopCost) and subject.cycles]
+    loops = list(filter(does_own_work, every))
+    nests = [loop for loop in every if loop.works_elsewhere and model.card.core]
     calls = [subject for subject in ranked if isinstance(subject, FunctionCost)]
     blocks = [subject for subject in ranked if isinstance(subject, tuple)]
     warnings = [f"Only the costliest {MOST_LOOPS:,} loops are explained."] * (len(loops) > MOST_LOOPS)
     if not result.loops and len(blocks) > MOST_BLOCKS:
         warnings.append(f"Only the costliest {MOST_BLOCKS:,} blocks are explained.")
-    if model.card.core and (loops or calls):
+    if len(nests) > MOST_CALLS:
+        warnings.append(
+            f"Of the loops with calls or inner loops, {MOST_CALLS} are explained; see --function."
+        )
+    if model.card.core and (every or calls):
         blocks = blocks[:MOST_CALLS]  # of functions that have no figure or do not return
-    chosen: list[Subject] = [*loops[:MOST_LOOPS], *calls[:MOST_CALLS], *blocks[:MOST_BLOCKS]]
+    chosen: list[Subject] = [
+        *loops[:MOST_LOOPS],
+        *nests[:MOST_CALLS],
+        *calls[:MOST_CALLS],
+        *blocks[:MOST_BLOCKS],
+    ]
     timelines = Timelines(most=MOST_TIMELINES)
     return {
         id(each.cost): each for each in explain_subjects(chosen, result, code, model, bounds, timelines)
