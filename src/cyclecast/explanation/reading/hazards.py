@@ -17,6 +17,7 @@ from cyclecast.analysis.executions import (
     SOURCE,
     SPLIT_LOAD,
     SPLIT_STORE,
+    STRADDLES,
     Executions,
 )
 from cyclecast.core.correction import pipeline_cycles
@@ -199,6 +200,6 @@ _KINDS: dict[HazardKind, tuple[Callable[[Run], _Found], Callable[[Machine, Execu
     "split": (_splits, _clearing(SPLIT_LOAD | SPLIT_STORE)),
     "forwarding": (_failed_forwards, _clearing(FAILS_TO_FORWARD, FORWARDED)),
     "false-dependency": (_false_dependencies, _without_false_dependencies),
-    "alignment": (_misalignment, _clearing(CROSSES_LINE)),
+    "alignment": (_misalignment, _clearing(CROSSES_LINE | STRADDLES)),
     "exit": (_mispredicted_exits, _foreseeing_exits),
 }

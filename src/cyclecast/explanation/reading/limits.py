@@ -97,7 +97,9 @@ def _other_limits(run: Run) -> Iterator[tuple[Limit, str, float]]:
                 least = max(core.store_of_512_bits * (size > 32), core.narrow_store * (size < 4))
                 load[index] = site.new_lines * max(core.store_to_new_line, least)
                 load[index] += (site.runs - site.new_lines) * max(core.store_to_same_line, least)
-                load[index] += site.split_stores * core.split_store
+                load[index] += (
+                    site.split_stores * core.split_store + site.fresh_lines * core.store_to_fresh_line
+                )
         yield Limit("units", "stores", sum(load.values()), load), "writes to the cache", stores
 
     if totals.wide and (

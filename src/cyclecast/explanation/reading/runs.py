@@ -15,6 +15,7 @@ from cyclecast.analysis.executions import (
     FAILS_TO_FORWARD,
     FLAGS,
     FLOATING,
+    FRESH_LINE,
     NEW_LINE,
     ROW,
     SPLIT_LOAD,
@@ -31,7 +32,17 @@ from cyclecast.isa.blocks import Integers
 from cyclecast.prediction.core_predictor import CoreModel, Figures
 
 STAND_IN = "callee"  # the text of what stands in for one
-_COUNTED = TAKEN, ALIASES, SPLIT_LOAD, SPLIT_STORE, FAILS_TO_FORWARD, NEW_LINE, CROSSES_LINE, FLOATING
+_COUNTED = (
+    TAKEN,
+    ALIASES,
+    SPLIT_LOAD,
+    SPLIT_STORE,
+    FAILS_TO_FORWARD,
+    NEW_LINE,
+    CROSSES_LINE,
+    FLOATING,
+    FRESH_LINE,
+)
 
 
 class Site(NamedTuple):
@@ -56,6 +67,7 @@ class Site(NamedTuple):
     new_lines: float
     line_crossings: float
     floating: float  # accesses whose addresses the code does not fix
+    fresh_lines: float
 
 
 @dataclass(slots=True)
@@ -184,8 +196,6 @@ def _works(table: Timings, sites: Sequence[Site], records: Sequence[Any], is_wid
         setting = usual
         if record.is_branch:
             setting = Setting(not site.slots, taken_ports * (2 * site.taken > site.runs))
-        elif not site.slots:
-            setting = Setting(is_fused=True)
         elif index + 1 < len(sites) and records[index + 1].is_branch and not sites[index + 1].slots:
             branch = sites[index + 1]
             ports = (

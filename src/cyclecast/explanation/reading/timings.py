@@ -18,7 +18,7 @@ _OTHER = ("other operations",)
 class Setting(NamedTuple):
     """What a path changes about an instruction."""
 
-    is_fused: bool = False  # with its neighbour, as a branch or a move may be
+    is_fused: bool = False  # with its neighbour, as a branch may be
     branch_ports: int = 0  # of the taken or fused branch that its first operation is
     is_among_512_bits: bool = False
 
