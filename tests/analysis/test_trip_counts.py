@@ -1,5 +1,6 @@
 """Trip counts against the number of times that the compiled loops really run."""
 
+import math
 import random
 
 import pytest
@@ -102,3 +103,22 @@ def test_arm_counts_through_large_constants_and_moving_pointers(target, tmp_path
     binary = build_arm(tmp_path / "far.c", target, "-O2", "-fno-unroll-loops", "-fno-pic", "-c")
     functions = recover_program(load_elf(binary.read_bytes(), "far")).functions
     assert [loop.trip_count for function in functions for loop in function.loops] == [1234567, 3000, 700]
+
+
+def test_a_triangular_nest_keeps_its_total(tmp_path):
+    (tmp_path / "nest.c").write_text(
+        "volatile int sink;\nvoid nest(void) {\n"
+        "for (int i = 0; i < 1000; i++) for (int j = 0; j < i; j++) for (int k = 0; k < j; k++) sink = k; }\n"
+    )
+    (function,) = recover_program(
+        load_elf(build(tmp_path / "nest.c", "-O1", "-c").read_bytes(), "n")
+    ).functions
+    total = math.prod(loop.trip_count for loop in function.loops)
+    assert total == pytest.approx(math.comb(1000, 3), rel=0.03)
+
+
+def test_a_long_chain_of_loops_that_feed_each_other_is_counted(tmp_path):
+    loops = "".join(f"1: add $1, %eax; cmp ${7 * end}, %eax; jne 1b\n" for end in range(1, 401))
+    (tmp_path / "chain.s").write_text(f".type f, @function\nf: xor %eax, %eax\n{loops}ret\n.size f, .-f\n")
+    (function,) = recover_program(load_elf(build(tmp_path / "chain.s", "-c").read_bytes(), "c")).functions
+    assert [loop.trip_count for loop in function.loops] == [7] * 400

@@ -254,7 +254,8 @@ def test_compilers_suffixes_are_no_part_of_a_name(name):
 
 
 def test_a_change_of_layout_is_not_a_change_of_cost():
-    text = "void f(int x, volatile int *p) {{ if (__builtin_expect(x, {})) {{ " + "*p *= x; " * 9 + "}} }}"
+    text = "void f(int x, volatile int *p) {{ if (__builtin_expect(x, {})) {{ " + "*p *= x; " * 9 + "}}"
+    text += " p[1] = 0; }}"
     change = changes(compiled(text.format(1), "-O2"), compiled(text.format(0), "-O2"))["f"]
     assert abs(change.percent) < 25 and "longest path" in change.notes[0]
 

@@ -22,6 +22,7 @@ from cyclecast.isa.control import (
     TRAP,
 )
 
+_DIRECT = frozenset({BRANCH, JUMP})
 _BEYOND = 1 << 65  # every address
 
 
@@ -38,7 +39,7 @@ def build_graph(image: Image, callees: Callees, main: Trace, parts: list[Trace])
     traces = sorted([main, *parts], key=lambda trace: trace.span.start)
     targets = {main.span.start}
     for trace in traces:
-        targets.update([target for _, kind, target in trace.runs.values() if kind in (BRANCH, JUMP)])
+        targets.update([target for _, kind, target in trace.runs.values() if kind in _DIRECT])
         targets.update(*trace.tables.values())
     graph = Graph(notes=[note for trace in traces for note in trace.notes])
     ordered = [*sorted(targets), _BEYOND]
@@ -51,7 +52,7 @@ def build_graph(image: Image, callees: Callees, main: Trace, parts: list[Trace])
         else:
             graph.cold.update(range(first, len(graph.blocks)))
     index_at = {block.address: index for index, block in enumerate(graph.blocks)}
-    for target in targets - index_at.keys():
+    for target in targets.difference(index_at):
         _aim_at_holder(graph, index_at, target)
     for piece in pieces:
         _join(graph, callees, index_at, *piece)
@@ -132,6 +133,14 @@ def _join(
         if kind == CALL:
             if end in index_at:
                 successors.append(index_at[end])
+            continue
+        if kind == FALL and end in index_at:
+            successors.append(index_at[end])
+            continue
+        if kind == BRANCH and target != end and end in index_at and target in index_at:
+            successors.append(index_at[end])
+            if index_at[target] != successors[0]:
+                successors.append(index_at[target])
             continue
         leaves = False
         if kind <= BRANCH:

@@ -2,6 +2,7 @@
 
 import re
 from collections import defaultdict
+from functools import lru_cache
 from typing import NamedTuple
 
 from cyclecast.analysis.names import demangle
@@ -19,6 +20,7 @@ from cyclecast.isa.control import (
     JUMP,
     JUMP_INDIRECT_IF,
     JUMP_SLOT,
+    RETURN,
     SYSTEM_CALL,
     TRAP,
 )
@@ -33,6 +35,7 @@ _NEVER_RETURNS = re.compile(
     r"|_ZSt21__glibcxx_assert_fail.*|__ubsan_handle_.*_abort|__asan_report_(load|store)(\d+|_n)"
     r"|_ZN4core9panicking.*|runtime\.(gopanic|throw|fatalthrow|panic[A-Z].*)"
 )
+_never_returns = lru_cache(maxsize=4096)(_NEVER_RETURNS.fullmatch)
 _EXITS_UNLESS_ZERO = ("error", "error_at_line")  # GNU's, by their first argument
 _MOST_VENEERS = 4
 _MOST_VISITS_PER_BYTE = 4  # a span entered at many places is searched from each, but not without end
@@ -146,7 +149,7 @@ class Callees:
         return Callee(None, None)
 
     def _known_to_return(self, callee: Callee) -> bool | None:
-        if callee.symbol and _NEVER_RETURNS.fullmatch(callee.symbol):
+        if callee.symbol and _never_returns(callee.symbol):
             return False
         return True if callee.address is None else self._returns.get(callee.address)
 
@@ -195,6 +198,10 @@ class Callees:
         end, kind, target = trace.runs[address]
         if kind == TRAP:
             return []
+        if kind == RETURN:
+            return None
+        if kind == BRANCH and end < span.end and span.start <= target < span.end:
+            return [(None, end), (None, target)]
         if CALL <= kind <= CALL_INDIRECT:
             callee = self._resolve(kind, target)
             is_fatal = callee.address is None and callee.symbol in _EXITS_UNLESS_ZERO

@@ -59,16 +59,16 @@ class Dominators:
     """Lengauer and Tarjan's algorithm with path compression, then intervals for constant-time queries."""
 
     def __init__(self, predecessors: list[list[int]], search: Search) -> None:
-        self.immediate = _immediate_dominators(predecessors, search)
+        self.immediate = immediate = _immediate_dominators(predecessors, search)
         count = len(predecessors)
         self._size = size = [1] * count
         for node in reversed(search.preorder):
-            if self.immediate[node] >= 0:
-                size[self.immediate[node]] += size[node]
+            if (above := immediate[node]) >= 0:
+                size[above] += size[node]
         self._first = first = [0] * count
         free = [0] * (count + 1)  # the next unused number under each node; the last is for roots
         for node in search.preorder:
-            above = self.immediate[node]
+            above = immediate[node]
             first[node] = free[above]
             free[above] += size[node]
             free[node] = first[node] + 1
@@ -78,7 +78,7 @@ class Dominators:
 
 
 def _immediate_dominators(predecessors: list[list[int]], search: Search) -> list[int]:
-    count, order = len(predecessors), search.preorder
+    count, order, parents = len(predecessors), search.preorder, search.parent
     semi = [0] * count  # as preorder numbers
     for number, node in enumerate(order):
         semi[node] = number
@@ -89,10 +89,10 @@ def _immediate_dominators(predecessors: list[list[int]], search: Search) -> list
     def lowest(node: int) -> int:
         """The node with the lowest semidominator on the linked path above `node`."""
         path = []
-        at = node
-        while ancestor[at] >= 0 and ancestor[ancestor[at]] >= 0:
+        at, above = node, ancestor[node]
+        while above >= 0 and ancestor[above] >= 0:
             path.append(at)
-            at = ancestor[at]
+            at, above = above, ancestor[above]
         for at in reversed(path):
             above = ancestor[at]
             if semi[best[above]] < semi[best[at]]:
@@ -101,7 +101,7 @@ def _immediate_dominators(predecessors: list[list[int]], search: Search) -> list
         return best[node]
 
     for node in reversed(order):
-        parent = search.parent[node]
+        parent = parents[node]
         if parent < 0:
             continue
         least = number_of[parent]

@@ -7,6 +7,8 @@ from cyclecast.analysis.spans import Span
 from cyclecast.analysis.traversal import Trace, Tracer
 from cyclecast.isa.control import BRANCH, CALL, CALL_IF, CALL_INDIRECT, JUMP
 
+_CALLS = frozenset({CALL, CALL_IF})
+
 
 def add_gap_functions(tracer: Tracer, called: list[int] | None = None) -> None:
     """Trace each gap as a whole, then cut it where functions start.
@@ -48,7 +50,7 @@ def _within(addresses: list[int], span: Span) -> list[int]:
 
 
 def _call_targets(trace: Trace) -> set[int]:
-    return {target for end, kind, target in trace.runs.values() if kind in (CALL, CALL_IF) and target != end}
+    return {target for end, kind, target in trace.runs.values() if kind in _CALLS and target != end}
 
 
 def _tail_called(trace: Trace) -> set[int]:

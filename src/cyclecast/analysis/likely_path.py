@@ -5,12 +5,15 @@ ends. One pass from the last node to the first gives every node the score of its
 """
 
 from collections import defaultdict
-from collections.abc import Container, Sequence
+from collections.abc import Collection, Sequence
+from typing import Any
 
 from cyclecast.analysis.blocks import Graph
 from cyclecast.analysis.components import components
 from cyclecast.analysis.dominators import Search
 from cyclecast.analysis.loops import Nest
+from cyclecast.analysis.program import Block
+from cyclecast.isa import backend
 
 _END = -1  # a return, or the way back to the header
 # Each consideration outweighs any amount of those after it.
@@ -18,7 +21,9 @@ _DEAD_END = -(1 << 120)
 _COLD = -(1 << 90)
 _VECTOR_BYTE = 1 << 40
 _LOOP = 1
+_SMALL_LOOP = 32  # blocks
 
+Edge = tuple[int, int]
 Edges = Sequence[list[int]] | dict[int, list[int]]
 
 
@@ -30,12 +35,43 @@ def straight_path(graph: Graph, search: Search) -> list[int]:
     return _best_path(graph.entry, search.postorder, edges, dict.fromkeys(graph.cold, _COLD))
 
 
+def rare_arms(reader: Any, graph: Graph, nest: Nest, unlikely: set[Edge]) -> set[Edge]:
+    """The edges within small innermost loops that the compiler's habits show to be seldom taken."""
+    found, outer = set(), {loop.parent for loop in nest.loops}
+    for index, loop in enumerate(nest.loops):
+        if not 2 < len(loop.blocks) <= _SMALL_LOOP or index in outer:
+            continue
+        members = set(loop.blocks) - {loop.header}
+        if not graph.cold.isdisjoint(members) or sum([bool(graph.blocks[at].callee) for at in members]) > 1:
+            continue
+        for node in loop.blocks:
+            ways = graph.blocks[node].successors
+            if len(ways) == 2 and members.issuperset(ways):
+                rare = _rare_way(reader, graph.blocks, node)
+                if rare is not None and (node, ways[not rare]) not in unlikely:
+                    found.add((node, ways[rare]))
+    return found
+
+
+def _rare_way(reader: Any, blocks: list[Block], node: int) -> int | None:
+    """A compiler puts the usual arm at the top of a loop, so a branch back to there is likely."""
+    block = blocks[node]
+    falls, taken = (reader.is_rare_arm(blocks[way].code) for way in block.successors)
+    if falls != taken:
+        return int(taken)
+    if block.successors[1] > node:
+        return None
+    semantics = backend(reader.isa, "semantics")
+    condition = semantics.meaning(semantics.decode(block.address, block.code)[0][-1]).condition
+    return None if condition in (None, "mi") else 0  # few numbers are negative
+
+
 def nested_paths(
     graph: Graph,
     search: Search,
     nest: Nest,
     vector_bytes: list[int],
-    unlikely: Container[tuple[int, int]] = (),
+    unlikely: Collection[Edge] = (),
 ) -> tuple[list[int], bool]:
     """Give each loop its path. Returns the function's, and whether that crosses an irreducible cycle."""
     loops = nest.loops
@@ -55,7 +91,7 @@ def nested_paths(
 
 
 def _levels(
-    graph: Graph, search: Search, nest: Nest, unlikely: Container[tuple[int, int]]
+    graph: Graph, search: Search, nest: Nest, unlikely: Collection[Edge]
 ) -> dict[int | None, dict[int, list[int]]]:
     """The edges of each loop's level (None is the function's), with nodes in postorder."""
     loops, innermost = nest.loops, nest.innermost
@@ -66,15 +102,15 @@ def _levels(
         if level is not None and loops[level].header == node:
             levels[loops[level].parent][node] = []
     # Postorder puts a loop's later exits, its normal end among them, ahead of its early breaks.
-    root, blocks = search.root, graph.blocks
+    root, blocks, decided = search.root, graph.blocks, {node for node, _ in unlikely}
     for node in search.postorder:
         own = innermost[node]
-        header = -1 if own is None else loops[own].header
+        header, ways = -1 if own is None else loops[own].header, levels[own][node]
         for successor in blocks[node].successors:
-            if root[successor] != root[node] or (unlikely and (node, successor) in unlikely):
+            if root[successor] != root[node] or (node in decided and (node, successor) in unlikely):
                 continue
             if innermost[successor] == own:
-                levels[own][node].append(_END if successor == header else successor)
+                ways.append(_END if successor == header else successor)
                 continue
             level, source = own, node
             while level is not None and successor not in levels[level]:
@@ -95,9 +131,9 @@ def _best_path(start: int, postorder: list[int], edges: Edges, bonus: dict[int, 
     for node in postorder:
         best, choice = _DEAD_END, None
         for successor in edges[node]:  # a tie goes to the first, which is the fall-through
-            score = scores.get(successor)  # none yet along an edge that closes an irreducible cycle
-            if score is not None and (choice is None or score > best):
-                best, choice = score, successor
+            # There is no score yet along an edge that closes an irreducible cycle.
+            if successor in scores and (choice is None or scores[successor] > best):
+                best, choice = scores[successor], successor
         scores[node] = best + bonus[node] if node in bonus else best
         choices[node] = choice
     path = [start]

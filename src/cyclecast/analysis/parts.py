@@ -9,10 +9,10 @@ from cyclecast.isa.control import BRANCH, JUMP, JUMP_INDIRECT, JUMP_SLOT, RETURN
 
 def cold_parts(tracer: Tracer, callees: Callees, span: Span) -> list[Span]:
     """The spans that `span` jumps to and that are no functions of their own."""
-    if span.is_part:
+    if span.is_part or not (exits := tracer.trace(span).exits):
         return []
     parts: dict[Span, None] = {}
-    for kind, target in dict.fromkeys(tracer.trace(span).exits):
+    for kind, target in dict.fromkeys(exits):
         other = tracer.spans.at(target)
         if (
             other

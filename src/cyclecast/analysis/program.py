@@ -63,6 +63,11 @@ def calls_on(block: Block, target: int) -> bool:
     return block.callee is not None and (target == RETURN or not block.returns)
 
 
+def is_endless(function: Function, loop: Loop) -> bool:
+    blocks, own = function.blocks, set(loop.blocks)
+    return all(own.issuperset(blocks[at].successors) and not blocks[at].returns for at in loop.blocks)
+
+
 def callees_first(program: Program) -> list[list[int]]:
     """The indexes of the functions, in groups that call each other, each group after those that it calls."""
     index_at = {function.address: index for index, function in enumerate(program.functions)}

@@ -3,8 +3,9 @@
 from cyclecast.analysis.blocks import Graph, build_graph
 from cyclecast.analysis.callees import Callees
 from cyclecast.analysis.dominators import depth_first
+from cyclecast.analysis.early_returns import pass_early_returns
 from cyclecast.analysis.gaps import add_gap_functions
-from cyclecast.analysis.likely_path import nested_paths, straight_path
+from cyclecast.analysis.likely_path import nested_paths, rare_arms, straight_path
 from cyclecast.analysis.loops import find_loops
 from cyclecast.analysis.parts import cold_parts, owner_of
 from cyclecast.analysis.program import Function, Program
@@ -29,6 +30,7 @@ def recover_program(image: Image, function: str | None = None) -> Program:
         add_gap_functions(tracer)
         functions, _ = _recover(tracer, callees, tracer.spans.spans)
         _keep_known_callees(functions)
+        pass_early_returns(functions)
         return Program(image.name, image.isa, functions, _undecoded(tracer, None), image.cpu)
     functions, traced = _recover(tracer, callees, _selected(tracer, callees, function))
     if not functions:
@@ -36,6 +38,7 @@ def recover_program(image: Image, function: str | None = None) -> Program:
     selected = [found.address for found in functions]
     functions = _with_callees(tracer, callees, functions)
     _keep_known_callees(functions)
+    pass_early_returns(functions)
     return Program(image.name, image.isa, functions, _undecoded(tracer, traced), image.cpu, selected)
 
 
@@ -114,6 +117,9 @@ def _function(image: Image, clobbers: Clobbers, name: str, span: Span, graph: Gr
     function = Function(
         name, address, last.address + len(last.code) - address, blocks, [], [], graph.notes, isa=isa
     )
+    if not blocks[graph.entry].successors and len(blocks) == 1:
+        function.path = [graph.entry]
+        return function
     successors = [block.successors for block in blocks]
     search = depth_first(successors, graph.entry)
     if not search.retreating:
@@ -122,7 +128,6 @@ def _function(image: Image, clobbers: Clobbers, name: str, span: Span, graph: Gr
     nest = find_loops(successors, search)
     function.loops = nest.loops
     function.notes += [f"irreducible cycle at {blocks[node].address:#x}" for node in nest.irreducible]
-    unlikely = add_trip_counts(image, span.reader, clobbers, Flow(graph, search, nest))
     widths = [0] * len(nest.loops)
     if len(nest.loops) > 1:
         vector_bytes = backend(isa, "vectors").vector_bytes
@@ -130,6 +135,9 @@ def _function(image: Image, clobbers: Clobbers, name: str, span: Span, graph: Gr
             own = (blocks[node].code for node in loop.blocks if nest.innermost[node] == index)
             if not any(blocks[node].callee for node in loop.blocks):
                 widths[index] = vector_bytes(b"".join(own))
+    vectorized = [loop.header for loop, width in zip(nest.loops, widths, strict=True) if width]
+    unlikely = add_trip_counts(image, span.reader, clobbers, Flow(graph, search, nest, vectorized))
+    unlikely |= rare_arms(span.reader, graph, nest, unlikely)
     function.path, function.irreducible = nested_paths(graph, search, nest, widths, unlikely)
     return function
 

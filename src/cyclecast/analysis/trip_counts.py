@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterable
 from contextlib import suppress
 from functools import cache
+from operator import attrgetter
 from typing import Any
 
 from cyclecast.analysis.values.clobbers import Clobbers
@@ -17,11 +18,12 @@ from cyclecast.inputs.image import Image
 from cyclecast.isa import backend
 from cyclecast.isa.semantics import EVERY_REGISTER
 
-# Steps of analysis allowed for a function, and more for each byte of it and each block of each loop.
-_WORK, _WORK_PER_BYTE, _WORK_PER_BLOCK = 200_000, 20, 4
+# Steps of analysis allowed for a function, and more for each instruction and each block of each loop.
+_WORK, _WORK_PER_INSTRUCTION, _WORK_PER_BLOCK = 100_000, 200, 4
 _SAMPLES = (64, 16, 6, 4)  # iterations of each loop, by how many loops around one are sampled
 _MOST_SAMPLED_DEPTH = 6
-_NEAR, _SMALL = 4, 24  # blocks, ahead of a loop and in a function
+_TOO_MUCH = OutOfWorkError, RecursionError  # either leaves what is known so far sound
+_NEAR = 30  # blocks
 
 
 def add_trip_counts(image: Image, reader: Any, clobbers: Clobbers, flow: Flow) -> set[Edge]:
@@ -31,10 +33,13 @@ def add_trip_counts(image: Image, reader: Any, clobbers: Clobbers, flow: Flow) -
     caller_saved = semantics.CALLER_SAVED
     if reader.checks_stack(blocks[flow.graph.entry].address):  # in Go, a callee saves nothing
         caller_saved = EVERY_REGISTER & ~(1 << semantics.STACK_POINTER)
-    size = sum([len(block.code) for block in blocks])
-    work = _WORK + _WORK_PER_BYTE * size + _WORK_PER_BLOCK * sum([len(loop.blocks) for loop in loops])
+    work = _WORK + _WORK_PER_INSTRUCTION * sum(map(attrgetter("instructions"), blocks))
+    work += _WORK_PER_BLOCK * sum([len(loop.blocks) for loop in loops])
     code = Code(semantics, blocks, clobbers, caller_saved, work)
     screen = Screen(image, flow, code)
+    with suppress(*_TOO_MUCH):
+        if not any(map(screen.may_have_count, range(len(loops)))):
+            return set()
     # Only the whole function shows which stack slots are exposed, so first see what has a count without any.
     values = Values(image, flow, code, screen, Exposure)
     counts = _counts(values, range(len(loops)))
@@ -44,7 +49,9 @@ def add_trip_counts(image: Image, reader: Any, clobbers: Clobbers, flow: Flow) -
         if values.stack.is_used:
             values.release()
             values = Values(image, flow, code, screen, exposure)
-            counts = _counts(values, [index for index, count in enumerate(counts) if count])
+            counts = _counts(
+                values, [index for index, count in enumerate(counts) if count], is_second_try=True
+            )
         values.stack.exposure = exposure
         screen.widen()
         unlikely = _Survey(values, counts).follow_branches()
@@ -54,22 +61,25 @@ def add_trip_counts(image: Image, reader: Any, clobbers: Clobbers, flow: Flow) -
     return unlikely
 
 
-def _counts(values: Values, wanted: Iterable[int]) -> list[int | None]:
-    """Fixed counts keep company, so after a loop with none, a large function is searched only nearby."""
+def _counts(values: Values, wanted: Iterable[int], is_second_try: bool = False) -> list[int | None]:
+    """Fixed counts keep company, so a large function is searched far only next to a loop that has one."""
     code, loops = values.code, values.nest.loops
     counts: list[int | None] = [None] * len(loops)
-    is_promising = True
+    screen, around = values.screen, values.flow.around
+    is_promising = screen.is_small
     for index in wanted:
-        parent = loops[index].parent
-        if not is_promising and len(code.blocks) > _SMALL and (parent is None or not counts[parent]):
-            code.reach = _NEAR
+        is_promising = is_promising or any(counts[each] for each in around(index))
+        screen.is_thorough = is_promising or is_second_try
         try:
-            if values.screen.may_have_count(index) and (run := values.run(index)).may_be_fixed():
-                code.reach = math.inf
-                counts[index] = run.count()
-        except OutOfWorkError:
+            if screen.may_have_count(index):
+                code.reach = math.inf if screen.is_thorough else _NEAR + len(loops[index].blocks)
+                if (run := values.run(index)).may_be_fixed():
+                    code.reach = math.inf
+                    counts[index] = run.count()
+        except _TOO_MUCH:
             values.depth = 0
-        code.reach, is_promising = math.inf, any(counts[each] for each in values.flow.around(index))
+        code.reach = math.inf
+        is_promising = screen.is_small or any(counts[each] for each in around(index))
     return counts
 
 
@@ -87,7 +97,7 @@ class _Survey:
 
     def follow_branches(self) -> set[Edge]:
         """Adds the mean counts of inner loops, and returns the edges that are taken rarely or never."""
-        with suppress(OutOfWorkError):
+        with suppress(*_TOO_MUCH):
             self._follow()
         return self.unlikely
 
@@ -95,6 +105,10 @@ class _Survey:
         # Compilers leave constant branches only around loops, so most code is not worth the search.
         if 2 * self.counts.count(None) <= len(self.counts):
             self._decide(self._values.call)
+            for index, loop in enumerate(self._loops) if self._flow.vectorized else ():
+                # A scalar loop that would miss its end after the vector loop runs only in place of that.
+                if not (run := self._values.run(index)).count() and run.misses_end:
+                    self._flow.graph.cold.add(loop.header)
         runs = {
             index: self._values.run(index)
             for index in range(len(self._loops))

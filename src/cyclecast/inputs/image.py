@@ -84,6 +84,10 @@ class Image:
     def is_read_only(self, address: int) -> bool:
         return self.code_at(address) is not None or any(address in data for data in self.read_only)
 
+    def is_fixed(self, address: int) -> bool:
+        """Whether it holds a pointer that stays as the loader sets it."""
+        return address in self.slots or any(address in pointers for pointers in self.fixed)
+
     def read(self, address: int, size: int) -> bytes:
         return read(self.memory, address, size)
 

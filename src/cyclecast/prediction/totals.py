@@ -17,6 +17,7 @@ from cyclecast.analysis.program import (
     Program,
     callees_first,
     calls_on,
+    is_endless,
 )
 from cyclecast.errors import CyclecastError
 from cyclecast.labels.kinds import Quantity
@@ -93,6 +94,7 @@ class _Totals:
             for totals, total in zip(iterations, paths.iterations, strict=True):
                 totals[quantity] = total
 
+        self._endless = {at for loop in function.loops if is_endless(function, loop) for at in loop.blocks}
         self._loops: dict[int, LoopCost] = {}  # by the index of the header
         parents = {loop.parent for loop in function.loops}
         for index in reversed(range(len(function.loops))):  # inner ones first
@@ -227,8 +229,10 @@ class _Totals:
         return None
 
     def _why_unlimited(self, members: Iterable[int]) -> str:
-        for node in members:
-            block = self._function.blocks[node]
+        # A loop with no way out, as after a failed assertion, is on no path that returns.
+        blocks, endless = self._function.blocks, self._endless
+        for node in sorted(members, key=endless.__contains__) if endless else members:
+            block = blocks[node]
             if not (block.callee or self._blocks[node].unpriced or node in self._loops):
                 continue
             callee = self._included(block)

@@ -56,6 +56,16 @@ class Code:
             self._work -= stop >> 4
         return -1
 
+    def call_changes(self, block: int, registers: int) -> bool:
+        """Whether the call that ends the block changes any in this mask."""
+        registers &= self._caller_saved
+        callee = self.blocks[block].callee_address
+        return any(
+            self._clobbers.changes(callee, each)
+            for each in range(registers.bit_length())
+            if registers >> each & 1
+        )
+
     def meaning(self, block: int, index: int) -> Meaning:
         found = self._meanings.get((block, index))
         if found is None:

@@ -12,8 +12,9 @@ Edge = tuple[int, int]
 
 
 class Flow:
-    def __init__(self, graph: Graph, search: Search, nest: Nest) -> None:
-        self.graph, self.search, self.nest = graph, search, nest
+    def __init__(self, graph: Graph, search: Search, nest: Nest, vectorized: list[int]) -> None:
+        """`vectorized` holds the headers of the loops that work on vectors."""
+        self.graph, self.search, self.nest, self.vectorized = graph, search, nest, vectorized
         self._exits: dict[int, list[Edge]] = {}
 
     def ways(self, block: int) -> list[int]:
@@ -29,9 +30,10 @@ class Flow:
     def exits(self, loop: int) -> list[Edge]:
         """The edges that leave a loop, other than into an error."""
         if loop not in self._exits:
-            blocks = self.nest.loops[loop].blocks
-            members = set(blocks)
-            edges = [(block, way) for block in blocks for way in self.ways(block) if way not in members]
+            blocks, own = self.graph.blocks, self.nest.loops[loop].blocks
+            members = set(own)
+            edges = [(block, way) for block in own for way in blocks[block].successors if way not in members]
+            edges += [(block, RETURN) for block in sorted(members & self.graph.exits)]
             if len(edges) > 1:
                 edges = [edge for edge in edges if edge[1] in self._returning] or [
                     edge for edge in edges if self._goes_on(edge[1])
@@ -58,6 +60,12 @@ class Flow:
             return False
         inner = self.nest.innermost[block]
         return inner == loop or (inner is not None and self.nest.loops[inner].parent == loop)
+
+    def after_vectors(self, block: int, sources: list[int]) -> list[int]:
+        """The sources that a vector loop leads to, where others skip it, as when arrays overlap."""
+        dominates = self.nest.dominators.dominates
+        skipped = [header for header in self.vectorized if not dominates(header, block)]
+        return [source for source in sources if any(dominates(header, source) for header in skipped)]
 
     def may_precede(self, block: int, other: int) -> bool:
         """Whether a path without back edges could lead from one to the other, below its dominator."""

@@ -30,7 +30,7 @@ from cyclecast.isa import semantics as s
 from cyclecast.isa.semantics import OPPOSITE, Comparison, Expression
 
 _MOST_ITERATIONS = 1 << 62
-_MOST_STEPPED = 1100  # iterations that are evaluated one after another
+_MOST_STEPPED, _FEW_STEPPED = 1100, 34  # iterations that are evaluated one after another
 _MOST_DEPTH = 60  # of definitions that wait for others, which keeps within Python's stack
 _MOST_TERMS = 12
 _Key = tuple[Definition, int]  # with how many of its bits are wanted
@@ -48,6 +48,7 @@ class Values:
         self.definitions = Definitions(code, flow.nest, self.stack)
         self.nest, self.algebra, self.depth = flow.nest, Algebra(), 0
         self.runs: list[Run] = []
+        self.endless: set[int] = set()  # loops that once outlasted stepping, as they may where they never run
         self.call = Scope(self, None, {})
 
     def run(self, loop: int) -> "Run":
@@ -197,7 +198,11 @@ class Scope:
         """What the cell holds on the way into a block from those of the sources that can lead there."""
         found = self.merged(sources, cell, bits)
         if found is None and sources and not self._values.nest.irreducible:
-            return self.merged(self._arriving(block), cell, bits)
+            sources = self._arriving(block) or sources
+            found = self.merged(sources, cell, bits)
+            if found is None:  # the likely path goes through a vector loop, and its remainder starts there
+                self._values.code.spend(len(self._values.nest.loops) >> 2)
+                return self.merged(self._values.flow.after_vectors(block, sources), cell, bits)
         return found
 
     def _arriving(self, block: int) -> list[int]:
@@ -254,6 +259,11 @@ class Scope:
     def _read(self, cell: Cell, block: int, index: int, bits: int) -> Linear:
         """Steps by constants are added up in a loop, since unrolled code has long chains of them."""
         values, total = self._values, 0
+        if (
+            cell == values.code.semantics.STACK_POINTER
+            and (depth := values.stack.depth(block, index)) is not None
+        ):
+            return added(values.algebra.named("stack"), constant(depth))
         while True:
             definition = values.definitions.before(block, index, cell)
             value = definition.value
@@ -276,7 +286,7 @@ class Scope:
         width, image = 8 * values.image.pointer_bytes, values.image
         if (address := number_of(reduced(self._evaluate(whole, block, index, width), width))) is not None:
             address %= 1 << width
-            if address in image.slots or any(address in fixed for fixed in image.fixed):
+            if image.is_fixed(address):
                 return values.algebra.named((address, size))
             if image.is_read_only(address) and len(data := image.read(address, size // 8)) == size // 8:
                 return constant(int.from_bytes(data, "little"))
@@ -294,6 +304,7 @@ class Run:
         self._scopes: dict[int | None, Scope] = {}
         self._proofs: list[Scope] = []
         self._count: int | None = 0
+        self.misses_end = False  # its counter starts beyond the end, or steps over it
         values.runs.append(self)
 
     def at(self, iteration: int) -> Scope:
@@ -414,6 +425,7 @@ class Run:
         for condition in conditions:
             if condition is None or (first := first_to_hold(condition, symbol)) is None:
                 is_steady = condition and condition.bits > 8 and _is_steady(condition, symbol)
+                self.misses_end = bool(is_steady)
                 return None if is_steady else self._stepped(exits)
             firsts.append(first)
         last = min(firsts)
@@ -434,14 +446,15 @@ class Run:
 
     def _stepped(self, exits: list[Edge]) -> int | None:
         are_own = self._are_own(exits)
-        for iteration in range(_MOST_STEPPED):
+        for iteration in range(_FEW_STEPPED if self.loop in self._values.endless else _MOST_STEPPED):
             scope = self.at(iteration)
             if not are_own or any(way in scope.ways(block) for block, way in exits):
                 edges = scope.possible_edges()
                 if not any(way == self._header for _, way in edges):
                     return iteration + 1
                 if not set(exits).isdisjoint(edges):
-                    break
+                    return None
+        self._values.endless.add(self.loop)
         return None
 
 

@@ -1,50 +1,64 @@
 """A quick test that sets aside the branches that depend on a function's input, as nearly all do.
 
-It looks back along one path only. Each unknown that it meets gets a random tag, and a value is the exclusive
-or of its tags, so that unknowns which two sides share cancel out. A mistake here can lose a count, but cannot
-change one.
+It walks back along one path, and keeps the set of cells that the condition is made from. A cell that comes in
+twice cancels out, as between two ends of an array. A mistake here can lose a count, but cannot change one.
 """
 
 from cyclecast.analysis.values.code import Code
-from cyclecast.analysis.values.flow import Flow
+from cyclecast.analysis.values.flow import Edge, Flow
 from cyclecast.inputs.image import Image
 from cyclecast.isa import semantics as s
 from cyclecast.isa.semantics import Comparison, Expression
 
-_MOST_DEPTH = 40  # of instructions that wait for others
+_NEAR = 6  # blocks ahead of a loop, unless the search is thorough
+_SMALL_FUNCTION = 24  # blocks, up to which no effort is spared
 _LOWEST_TABLE = 1 << 12  # a smaller number is the offset of a field
-_Place = tuple[int, int]  # a block and an index in it
-_ENTRY = -1, -1
+_PARTIAL = (-1 << 8, -1 << 16)  # what a write to part of a register keeps, which is seldom read
+_Slot = tuple[int | None, int]  # a base register and an offset
+_INPUT = -1  # as a set of registers
 
 
 class Screen:
     def __init__(self, image: Image, flow: Flow, code: Code) -> None:
         self._image, self._flow, self._code = image, flow, code
+        self.is_thorough = self.is_small = len(code.blocks) <= _SMALL_FUNCTION
         self._is_wide = False
-        self._passed: dict[int, bool] = {}
-        self._writers: dict[tuple[int, object], _Place] = {}  # on entry to a block
-        self._tagged: dict[tuple[_Place, object, int], int] = {}
+        self._hopeful: dict[tuple[int, bool], bool] = {}
+        self._passed: dict[tuple[int, bool], bool] = {}
+        self._frame = code.semantics.STACK_POINTER, *code.semantics.FRAME_POINTERS
+        self._about_slots = s.CALLS | s.STORES | sum(1 << base for base in self._frame[1:])
 
     def widen(self) -> None:
         """From now on, take the time to see whether any load has a constant address."""
-        self._is_wide = True
+        self.is_thorough = self._is_wide = True
+        self._hopeful.clear()
         self._passed.clear()
-        self._tagged.clear()
 
     def may_have_count(self, loop: int) -> bool:
+        if (key := (loop, self.is_thorough)) not in self._hopeful:
+            self._hopeful[key] = self._are_fixed(loop, self._flow.exits(loop))
+        return self._hopeful[key]
+
+    def _are_fixed(self, loop: int, exits: list[Edge]) -> bool:
         flow = self._flow
-        exits = flow.exits(loop)
-        if not exits or any(len(flow.ways(block)) != 2 for block, _ in exits):
-            return False
-        return all(self.passes(block) for block, _ in exits)
+        if len(exits) > 1:
+            blocks, header = flow.graph.blocks, flow.nest.loops[loop].header
+            # A loop that makes calls and ends in several places is a search, or checks for errors.
+            if len({way for _, way in exits}) > 1 and not self.is_thorough:
+                calls = [at for at in flow.nest.loops[loop].blocks if blocks[at].callee]
+                if calls:
+                    return False
+            exits = sorted(exits, key=lambda edge: header in blocks[edge[0]].successors)  # breaks first
+        for block, _ in exits:
+            if len(flow.ways(block)) != 2 or not self.passes(block):
+                return False
+        return bool(exits)
 
     def passes(self, block: int) -> bool:
         """Whether constants may decide the branch that ends the block."""
-        if block not in self._passed:
-            index = len(self._code.writes(block)) - 1
-            _, _, condition, comparison = self._code.meaning(block, index)
-            self._passed[block] = condition is not None and not self._compared(comparison, block, index, 0)
-        return self._passed[block]
+        if (key := (block, self.is_thorough)) not in self._passed:
+            self._passed[key] = self._walk(block)
+        return self._passed[key]
 
     def may_read_table(self, load: Expression, block: int, index: int) -> bool:
         """Whether the address is a constant, or starts from read-only data here or just ahead of a loop."""
@@ -58,7 +72,7 @@ class Screen:
             ahead = nest.dominators.immediate[nest.loops[loop].header]
             places += [(ahead, len(self._code.writes(ahead)))] if ahead >= 0 else []
         for at, stop in places:
-            if (found := self._written(at, stop, base)) >= 0 and self._is_table(
+            if (found := self._code.last_to_write(at, stop, base)) >= 0 and self._is_table(
                 self._code.meaning(at, found).results.get(base)
             ):
                 return True
@@ -70,113 +84,98 @@ class Screen:
             value = int.from_bytes(image.read(value[3], value[1] // 8), "little")  # from a literal pool
         return type(value) is int and value >= _LOWEST_TABLE and image.is_read_only(value)
 
-    def _compared(self, comparison: Comparison | None, block: int, index: int, depth: int) -> int:
-        if comparison is None:
-            block, index = self._writer(block, index, s.FLAGS)
-            if block < 0 or (comparison := self._code.meaning(block, index).results.get(s.FLAGS)) is None:
-                return hash((block, index))
-        first, second, bits, _ = comparison
-        for side in (first, second):  # what is loaded here is on no other side, so look no further
-            if type(side) is tuple and side[0] == s.LOAD and self._is_data(side, block, index):
-                return hash((block, index))
-        return self._tags(first, block, index, bits, depth) ^ self._tags(second, block, index, bits, depth)
-
-    def _tags(self, value: Expression, block: int, index: int, bits: int, depth: int) -> int:
-        if type(value) is not tuple:
-            return hash((block, index)) if value is None else 0
-        operation = value[0]
-        if operation == s.REGISTER:
-            return self._held(value[1], block, index, bits, depth)
-        if operation <= s.SIGN_EXTEND:
-            return self._tags(value[2], block, index, min(bits, value[1]), depth)
-        if operation == s.LOAD:
-            return self._loaded(value, block, index, bits, depth)
-        if operation == s.SELECT:
-            return self._compared(None, block, index, depth + 1) if depth < _MOST_DEPTH else 0
-        _, first, second = value
-        if operation > s.SHIFT_LEFT:
-            bits = 64
-        if type(second) is not int:
-            return self._tags(first, block, index, bits, depth) ^ self._tags(
-                second, block, index, bits, depth
-            )
-        is_cleared = operation == s.AND and not second % (1 << bits)
-        return 0 if is_cleared else self._tags(first, block, index, bits, depth)
-
-    def _loaded(self, load: Expression, block: int, index: int, bits: int, depth: int) -> int:
-        _, _, base, offset = load
-        if type(offset) is int:
-            if base is None:
-                return 0 if self._image.is_read_only(offset) else hash((offset,))
-            if self._is_frame(base, block, index):
-                return self._held((base, offset), block, index, bits, depth)
-        if self.may_read_table(load, block, index):
-            address = offset if base is None else (s.ADD, (s.REGISTER, base), offset)
-            return self._tags(address, block, index, 64, depth)
-        return hash((block, index))
-
-    def _is_data(self, load: Expression, block: int, index: int) -> bool:
-        base = load[2]
-        return (
-            base is not None
-            and not self._is_frame(base, block, index)
-            and not self.may_read_table(load, block, index)
-        )
-
-    def _is_frame(self, base: int, block: int, index: int) -> bool:
-        pointer = self._code.semantics.STACK_POINTER
-        if base not in self._code.semantics.FRAME_POINTERS:
-            return base == pointer
-        block, index = self._writer(block, index, base)
-        value = self._code.meaning(block, index).results.get(base) if block >= 0 else None
-        while type(value) is tuple and value[0] in (s.ADD, s.ZERO_EXTEND):
-            value = value[1 if value[0] == s.ADD else 2]
-        return bool(value == (s.REGISTER, pointer))
-
-    def _held(self, cell: int | tuple[int, int], block: int, index: int, bits: int, depth: int) -> int:
-        """A register, or a stack slot by its base and offset."""
-        if depth >= _MOST_DEPTH:
-            return 0
-        block, index = place = self._writer(block, index, cell)
-        if (tags := self._tagged.get((place, cell, bits))) is None:
-            if block < 0:
-                value = None
-            elif isinstance(cell, int):
-                value = self._code.meaning(block, index).results.get(cell)
-            else:
-                value = next(
-                    each.value for each in self._code.meaning(block, index).stores if each[1:3] == cell
-                )
-            tags = hash((place, cell)) if value is None else self._tags(value, block, index, bits, depth + 1)
-            self._tagged[place, cell, bits] = tags
-        return tags
-
-    def _writer(self, block: int, index: int, cell: int | tuple[int, int]) -> _Place:
-        if (found := self._written(block, index, cell)) >= 0:
-            return block, found
-        previous, passed = self._flow.previous, []
-        while (place := self._writers.get((block, cell))) is None:
-            passed.append(block)
-            block = previous(block)
-            if block < 0 or (found := self._written(block, None, cell)) >= 0:
-                place = (block, found) if block >= 0 else _ENTRY
+    def _walk(self, block: int) -> bool:
+        code, slots = self._code, set[_Slot]()
+        masks = code.writes(block)
+        stop = len(masks) - 1
+        _, _, condition, comparison = code.meaning(block, stop)
+        if condition is None:
+            return False
+        live = s.WRITES_FLAGS if comparison is None else self._sources(comparison, block, stop, slots)
+        nest, room = self._flow.nest, _NEAR
+        header = block if (loop := nest.innermost[block]) is None else nest.loops[loop].header
+        while live != _INPUT:
+            code.spend(1 + (stop >> 4))
+            for index in range(stop - 1, -1, -1):
+                if masks[index] & (live | (self._about_slots if slots else s.CALLS)):
+                    live = self._before(block, index, masks[index], live, slots)
+                    if live == _INPUT or not (live or slots):
+                        return not live
+            if not (live or slots):
+                return True
+            if (block := self._flow.previous(block)) < 0:
                 break
-        self._code.spend(len(passed))
-        for block in passed:
-            self._writers[block, cell] = place
-        return place
-
-    def _written(self, block: int, stop: int | None, cell: int | tuple[int, int]) -> int:
-        """The index of the last instruction before `stop` to write the cell, or -1."""
-        code = self._code
-        if isinstance(cell, int):
-            return code.last_to_write(block, stop, cell)
-        if code.written(block) & s.STORES:
+            if (
+                not self.is_thorough
+                and not nest.dominators.dominates(header, block)
+                and (room := room - 1) < 0
+            ):
+                break
             masks = code.writes(block)
-            code.spend(len(masks) >> 4)
-            for index in range((len(masks) if stop is None else stop) - 1, -1, -1):
-                if masks[index] & s.STORES:
-                    for store in code.meaning(block, index).stores:
-                        if store[1:3] == cell:
-                            return index
-        return -1
+            stop = len(masks)
+        return False
+
+    def _before(self, block: int, index: int, mask: int, live: int, slots: set[_Slot]) -> int:
+        """The registers that matter ahead of an instruction, given those that matter after it."""
+        if mask & s.CALLS:
+            return _INPUT if mask & live or self._code.call_changes(block, live) else live
+        if slots and any(base and base in self._frame[1:] and mask >> base & 1 for base, _ in slots):
+            return _INPUT  # that was no frame pointer
+        if not mask & live and not (slots and mask & s.STORES):
+            return live
+        results, stores, _, _ = self._code.meaning(block, index)
+        written, values = mask & live, []
+        for store in stores if slots else ():
+            if (store.base, store.offset) in slots:
+                slots.remove((store.base, store.offset))
+                values.append(store.value)
+        live ^= written
+        while written:
+            register = written.bit_length() - 1
+            written ^= 1 << register
+            values.append(results.get(register))
+        for value in values:
+            if (sources := self._sources(value, block, index, slots)) == _INPUT:
+                return _INPUT
+            live = live ^ sources | sources & s.WRITES_FLAGS
+        return live
+
+    def _sources(self, value: Expression, block: int, index: int, slots: set[_Slot]) -> int:
+        """A mask of the registers that `value` is made from. Its slots are added to the set."""
+        if not isinstance(value, tuple):
+            return _INPUT if value is None else 0
+        if isinstance(value, Comparison):
+            operation, (first, second) = s.SUBTRACT, value[:2]
+        elif (operation := value[0]) == s.REGISTER:
+            return 1 << value[1]
+        elif operation <= s.SIGN_EXTEND:
+            return self._sources(value[2], block, index, slots)
+        elif operation == s.LOAD:
+            return self._loaded(value, block, index, slots)
+        elif operation == s.SELECT:
+            return s.WRITES_FLAGS
+        else:
+            _, first, second = value
+            if operation == s.AND and second in _PARTIAL:
+                return 0
+        left = self._sources(first, block, index, slots)
+        if left == _INPUT or type(second) is int:
+            return left
+        right = self._sources(second, block, index, slots)
+        return right if right == _INPUT else left ^ right if operation == s.SUBTRACT else left | right
+
+    def _loaded(self, load: Expression, block: int, index: int, slots: set[_Slot]) -> int:
+        image, (_, _, base, offset) = self._image, load
+        if type(offset) is int:
+            if base is None and image.is_read_only(offset):
+                return 0
+            if base in self._frame or (base is None and image.is_fixed(offset)):
+                slots ^= {(base, offset)}
+                return 0
+            if base is None:
+                return _INPUT
+        if not self.may_read_table(load, block, index):
+            return _INPUT
+        return self._sources(
+            offset if base is None else (s.ADD, (s.REGISTER, base), offset), block, index, slots
+        )

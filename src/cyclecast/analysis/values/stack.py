@@ -60,6 +60,11 @@ class Stack:
                 return Slot(place[0], place[1] + offset, bits // 8)
         return None
 
+    def depth(self, block: int, index: int) -> int | None:
+        """The stack pointer, less what it was on entry."""
+        origin, offset = self._in(block)[index][self._pointer]
+        return offset if isinstance(origin, int) else None
+
     def stores(self, block: int) -> list[tuple[int, Slot | None, Expression]]:
         """The index, the slot and the value of each, last first. Those through pointers have no slot."""
         if block not in self._stores:

@@ -100,6 +100,10 @@ class ArmReader:
         """Whether these bytes decode to something that no compiler emits and few people write."""
         return any(_NOT_IN_PROGRAMS.fullmatch(effect.name) for _, effect in self._instructions(start, end))
 
+    def is_rare_arm(self, code: bytes) -> bool:
+        """Arm converts numbers without a branch."""
+        return False
+
     def leaves_frame(self, start: int, end: int) -> bool:
         """Whether this run takes the stack frame down, as before a tail call."""
         return any(SP in effect.writes for _, effect in self._instructions(start, end))

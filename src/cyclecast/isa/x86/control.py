@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from iced_x86 import Code, Decoder, FlowControl, Instruction, Mnemonic, OpKind, Register
 
 from cyclecast.isa import X86_64, control
+from cyclecast.isa.x86.names import names
 
 _FUNCTION_ALIGNMENT = 16
 
@@ -40,6 +41,8 @@ _SLOT_JUMP = re.compile(rb"(?:%s)?\xf2?\xff\x25(.{4})" % _ENDBR, re.DOTALL)
 _STACK_CHECK = re.compile(
     rb"(?:\x49|\x4c\x8d(?:\x64\x24.|\xa4\x24.{4})\x4d)\x3b\x66\x10(?:\x76|\x0f\x86)", re.DOTALL
 )
+_MNEMONICS = names(Mnemonic)
+_LARGE_CONVERSION = re.compile(r"(V?MOV\w* )*V?SUBS[SD] (\w+ )?V?CVTTS[SD]2SI (\w+ ){0,2}(XOR|BTC)\b")
 _NOT_IN_PROGRAMS = frozenset(
     getattr(Mnemonic, name)
     for name in (
@@ -92,11 +95,10 @@ class Reader:
         decoder.ip = start
         offset, limit = start - base, len(marks)
         for instruction in decoder:
-            flow = instruction.flow_control
             following = offset + instruction.len
             if following > limit:
                 break
-            if flow:
+            if flow := instruction.flow_control:
                 if (target := instruction.near_branch_target) or instruction.op0_kind == OpKind.NEAR_BRANCH64:
                     marks[offset] = 1
                     return base + following, _DIRECT[flow], target
@@ -140,6 +142,13 @@ class Reader:
             or self._code.startswith(b"\0\0", start - self._address + instruction.ip)
             for instruction in self._instructions(start, end)
         )
+
+    def is_rare_arm(self, code: bytes) -> bool:
+        """Whether a block converts a float of 2**63 or more to an unsigned integer."""
+        if 0x5C not in code or 0x2C not in code:  # the opcodes of a subtraction and a conversion
+            return False
+        text = " ".join(_MNEMONICS[instruction.mnemonic] for instruction in Decoder(64, code[:32]))
+        return bool(_LARGE_CONVERSION.match(text))
 
     def leaves_frame(self, start: int, end: int) -> bool:
         """Whether this run takes the stack frame down, as before a tail call."""
