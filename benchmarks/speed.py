@@ -1,6 +1,7 @@
 """Speed of the commands that predict and of the Python API, beside llvm-mca."""
 
 import argparse
+import compileall
 import os
 import subprocess
 import sys
@@ -91,9 +92,9 @@ def mca_seconds(codes, isa, cpu, folder, repeats=1, iterations=100):
     return timed(llvm_mca.command(folder / "blocks.s", cpu, isa, iterations), repeats).seconds
 
 
-def measure(name, arguments, view, repeats, folder):
+def measure(name, arguments, cpu, view, repeats, folder):
     """The first run warms the caches and gives the blocks. With no repeats, it is the one timed."""
-    command = [CYCLECAST, "predict", *arguments, "-o", folder / "result"]
+    command = [CYCLECAST, "predict", *arguments, *(["--cpu", cpu] if cpu else []), "-o", folder / "result"]
     usage = timed([*command, "--json"], 1)
     result = msgspec.json.decode((folder / "result").read_bytes(), type=Result)
     usage = timed([*command, view], repeats) if repeats else usage
@@ -104,15 +105,15 @@ def measure(name, arguments, view, repeats, folder):
     return Measured(name, result.isa, result.cpu, instructions, usage, codes, Path(arguments[0]), largest)
 
 
-def measure_table(path, isa, repeats, folder):
+def measure_table(path, isa, cpu, repeats, folder):
     """The table, and a tenth of its rows. Ten copies would not do, as equal blocks are priced once."""
     table, options = read_table(Path(path)), ["--isa", isa] if isa else []
     rows = sorted(Random(0).sample(range(len(table)), max(1, len(table) // 10)))
     tenth = folder / f"tenth{''.join(Path(path).suffixes)}"
     write_table(Table({title: [cells[row] for row in rows] for title, cells in table.columns.items()}), tenth)
     return (
-        measure(Path(path).name, [path, *options], "--csv", repeats, folder),
-        measure("a tenth of its rows", [tenth, *options], "--csv", repeats, folder),
+        measure(Path(path).name, [path, *options], cpu, "--csv", repeats, folder),
+        measure("a tenth of its rows", [tenth, *options], cpu, "--csv", repeats, folder),
     )
 
 
@@ -148,15 +149,15 @@ def commands(binary, folder):
         "`predict --context 6`": ["predict", path, "--json", "--context", "6"],
         "`predict --html`": ["predict", path, "--html"],
         "`predict --function`, the largest": ["predict", path, "--function", hex(binary.largest.address)],
-        "`predict` of its disassembly": ["predict", paste, "--json", "--cpu", binary.cpu],
+        "`predict` of its disassembly": ["predict", paste, "--json"],
         "`explain`": ["explain", path],
         "`diff` with itself": ["diff", path, path],
     }
 
 
-def once(arguments):
+def once(arguments, cpu):
     try:
-        return timed([CYCLECAST, *arguments], 1)
+        return timed([CYCLECAST, *arguments, *(["--cpu", cpu] if cpu else [])], 1)
     except subprocess.CalledProcessError:  # as --context is, for a CPU with no network in context
         return None
 
@@ -165,7 +166,7 @@ def usage_cell(usage):
     return "{:.2f} s, {:.2f} s, {:,.0f} MB".format(*usage) if usage else "refused"
 
 
-def print_commands(binaries, builds, folder):
+def print_commands(binaries, builds, cpu, folder):
     print("\nTime, CPU time and peak memory:\n")
     print(
         f"| Command | {' | '.join(f'{b.name}, {b.isa}' for b in binaries)} |\n|---|{'--:|' * len(binaries)}"
@@ -173,10 +174,11 @@ def print_commands(binaries, builds, folder):
     print(f"| `predict` | {' | '.join(usage_cell(binary.usage) for binary in binaries)} |")
     columns = [commands(binary, folder) for binary in binaries]
     for name in columns[0] if columns else ():
-        print(f"| {name} | {' | '.join(usage_cell(once(column[name])) for column in columns)} |", flush=True)
+        runs = (once(column[name], binary.cpu) for column, binary in zip(columns, binaries, strict=True))
+        print(f"| {name} | {' | '.join(map(usage_cell, runs))} |", flush=True)
     print()
     for old, new in builds:
-        print(f"`diff {old.name} {new.name}`: {usage_cell(once(['diff', old, new]))}.")
+        print(f"`diff {old.name} {new.name}`: {usage_cell(once(['diff', old, new], cpu))}.")
     for argument in ("cpus", "--help"):
         print(f"`cyclecast {argument}` takes {timed([CYCLECAST, argument], 5).seconds * 1e3:.0f} ms.")
 
@@ -201,36 +203,39 @@ def print_one_block(measured, folder):
         with ProcessPoolExecutor(1, get_context("spawn")) as fresh:  # which has seen none of these blocks
             times = fresh.submit(warm_calls, codes, cpu, is_list).result()
         cells.append(f"{median(times):.2f} ms, mean {mean(times):.2f}" if times else "too few blocks")
-    command = timed([CYCLECAST, "predict", "--cpu", cpu, "--hex", BLOCKS[isa]], 11).seconds
+    for code in (BLOCKS[isa], LOOPS[isa]):
+        cells.append(f"{timed([CYCLECAST, 'predict', '--cpu', cpu, '--hex', code], 11).seconds * 1e3:.0f} ms")
     mca = mca_seconds([bytes.fromhex(BLOCKS[isa])], isa, cpu, folder, 11)
-    print(f"| {measured.name} | {cpu} | {' | '.join(cells)} | {command * 1e3:.0f} ms | {mca * 1e3:.0f} ms |")
+    print(f"| {measured.name} | {cpu} | {' | '.join(cells)} | {mca * 1e3:.0f} ms |")
 
 
-def report(table, binaries, other_tables=(), large=(), builds=(), repeats=3):
+def report(table, binaries, other_tables=(), large=(), builds=(), repeats=3, cpu=None):
+    compileall.compile_dir(Path(cyclecast.__file__).parent, quiet=2)  # as installing does
     with tempfile.TemporaryDirectory() as scratch:
         files = [(path, repeats) for path in binaries] + [(path, 0) for path in large]
-        print_all([(table, None), *other_tables], repeats, files, builds, Path(scratch))
+        print_all([(table, None), *other_tables], repeats, files, builds, cpu, Path(scratch))
 
 
 def kind(measured):
     return measured.isa, measured.path.suffix == ".a"
 
 
-def print_all(tables, repeats, files, builds, folder):
+def print_all(tables, repeats, files, builds, cpu, folder):
     print(f"{len(os.sched_getaffinity(0))} cores. llvm-mca's rates are instructions a second. Targets:")
-    print("large tables at 100×, a file of 100 MB in 120 s and 4 GB, a warm call in 0.5 ms, linear growth.\n")
+    print("large tables at 100×, libsqlite3 at 25×, a warm call on a loop in 0.2 ms,")
+    print("a file of 100 MB in 120 s and 4 GB, and linear growth.\n")
     print(
         "| Input | ISA | Instructions | Time | CPU time | Peak memory | llvm-mca | At one iteration | Ratio |"
     )
     print("|---|---|--:|--:|--:|--:|--:|--:|--:|")
     firsts, pairs, binaries = {}, [], []
     for path, isa in tables:
-        whole, tenth = measure_table(path, isa, repeats, folder)
+        whole, tenth = measure_table(path, isa, cpu, repeats, folder)
         firsts.setdefault(whole.isa, whole)
         print_file(whole, folder)
         pairs.append((tenth, whole))
     for path, runs in files:
-        binaries.append(measure(path.name, [path], "--json", runs, folder))
+        binaries.append(measure(path.name, [path], cpu, "--json", runs, folder))
         firsts.setdefault(binaries[-1].isa, binaries[-1])
         print_file(binaries[-1], folder)
     binaries.sort(key=lambda measured: (kind(measured), measured.instructions))
@@ -238,12 +243,10 @@ def print_all(tables, repeats, files, builds, folder):
         pairs + [(small, large) for small, large in pairwise(binaries) if kind(small) == kind(large)]
     )
     usual = {path for path, runs in files if runs and path.suffix != ".a"}
-    print_commands([binary for binary in binaries if binary.path in usual], builds, folder)
+    print_commands([binary for binary in binaries if binary.path in usual], builds, cpu, folder)
 
-    print(
-        "\n| Blocks from | CPU | Instructions | `predict_blocks` | `predict` | A loop | Command | llvm-mca |"
-    )
-    print("|---|---|--:|--:|--:|--:|--:|--:|")
+    calls = "`predict_blocks` | `predict` | A loop | Command | Command, a loop"
+    print(f"\n| Blocks from | CPU | Instructions | {calls} | llvm-mca |\n|---|---|{'--:|' * 7}")
     for measured in firsts.values():
         print_one_block(measured, folder)
     print(f"\n`import numpy` takes {timed([sys.executable, '-c', 'import numpy'], 11).seconds * 1e3:.0f} ms.")
@@ -270,5 +273,6 @@ if __name__ == "__main__":
         default=[],
         help="two to diff",
     )
+    parser.add_argument("--cpu", help="the model for every input (default: the usual one for each)")
     parser.add_argument("--repeats", type=int, default=3)
     report(**vars(parser.parse_args()))

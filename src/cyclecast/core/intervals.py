@@ -1,7 +1,10 @@
 """How far a path's real cycles may lie from its figure, for what the code does not fix."""
 
+from typing import Any
+
 import numpy as np
 
+from cyclecast.compiled import Scan
 from cyclecast.core.machine import Floats
 from cyclecast.core.pipeline import TOTAL
 from cyclecast.core.table import Core
@@ -15,9 +18,7 @@ def widened(low: Floats, high: Floats, cycles: Floats, totals: Floats, core: Cor
     if np.count_nonzero(totals[:, TOTAL.varying]):
         varying = np.minimum(totals[:, TOTAL.varying], cycles) * _OPERAND_SPREAD
         low, high = np.minimum(low, cycles - varying), np.maximum(high, cycles + varying)
-    if np.count_nonzero(totals[:, TOTAL.floating_loads : TOTAL.floating_stores + 1]):
-        high = np.maximum(high, badly_placed(totals, core))
-    return low, high
+    return low, np.maximum(high, badly_placed(totals, core))
 
 
 def with_guesses(
@@ -30,15 +31,22 @@ def with_guesses(
 
 def badly_placed(totals: Floats, core: Core) -> Floats:
     """The cycles of the loads or the stores, if arrays that the file does not place split and alias."""
+    cycles, ports = np.empty(len(totals)), max(core.vector_load_ports.bit_count(), 1)
+    costs = core.aliasing_replays, core.store_to_same_line, core.split_store + core.store_to_new_line
+    _misplace(len(totals), totals, ports, *map(float, costs), cycles)
+    return cycles
 
-    def splits(floating: int, general: int, vector: int, lines: int) -> Floats:
-        size = totals[:, lines] * _LINE / (totals[:, general] + totals[:, vector]).clip(1e-9)
-        return totals[:, floating] * size / _LINE * (size > _USUAL_ALIGNMENT)
 
-    loads, stores = totals[:, TOTAL.floating_loads], totals[:, TOTAL.floating_stores]
-    split_loads = splits(TOTAL.floating_loads, TOTAL.loads, TOTAL.vector_loads, TOTAL.load_bytes)
-    split_stores = splits(TOTAL.floating_stores, TOTAL.stores, TOTAL.vector_stores, TOTAL.store_bytes)
-    replays = np.minimum(loads, stores) * core.aliasing_replays
-    loading = (loads + split_loads + replays) / max(core.vector_load_ports.bit_count(), 1)
-    storing = stores * core.store_to_same_line + split_stores * (core.split_store + core.store_to_new_line)
-    return np.maximum(loading, storing)
+@Scan
+def _misplace(totals: Any, ports: int, replays: float, store: float, split_store: float, cycles: Any) -> None:
+    def splits(path: int, general: int, vector: int, lines: int) -> float:
+        """The share of accesses that cross a line."""
+        size = totals[path, lines] * _LINE / max(totals[path, general] + totals[path, vector], 1e-9)
+        return size / _LINE * (size > _USUAL_ALIGNMENT)
+
+    for path in range(len(cycles)):
+        loads, stores = totals[path, TOTAL.floating_loads], totals[path, TOTAL.floating_stores]
+        split_loads = loads * splits(path, TOTAL.loads, TOTAL.vector_loads, TOTAL.load_bytes)
+        split_stores = stores * splits(path, TOTAL.stores, TOTAL.vector_stores, TOTAL.store_bytes)
+        loading = (loads + split_loads + min(loads, stores) * replays) / ports
+        cycles[path] = max(loading, stores * store + split_stores * split_store)

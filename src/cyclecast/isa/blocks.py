@@ -63,7 +63,7 @@ def members(firsts: Integers, counts: Integers) -> Integers:
     return np.arange(starts[-1]) + np.repeat(firsts - starts[:-1], counts)
 
 
-@dataclass(frozen=True)
+@dataclass
 class Blocks:
     """The bodies of blocks, end to end. A body normally lacks the final branch, and is empty on a fault."""
 
@@ -201,7 +201,8 @@ def decode_blocks(codes: Sequence[bytes], isa: str, with_branch: bool = False) -
         or f"the bytes at offset {undecoded[block]} are not a whole {isa} instruction"
         for block in fault.nonzero()[0].tolist()
     }
-    encoding, instruction, displacement, immediate, end = columns[:, : starts[-1]]
+    kept = columns[:, : starts.item(-1)]
+    encoding, instruction, displacement, immediate, end = kept[0], kept[1], kept[2], kept[3], kept[4]
     return Blocks(
         isa,
         data,

@@ -19,7 +19,7 @@ _FLAGS = "unpriced", "unseen", "notes"
 _CHUNK_BYTES = 200_000  # decoded at once, while other cores price the chunk before
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Costs:
     """One entry for each block. `value`, `low` and `high` are NaN for an unpriced one."""
 

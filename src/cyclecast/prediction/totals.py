@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from itertools import accumulate, islice, pairwise
+from itertools import accumulate, filterfalse, islice, pairwise
 from typing import Any
 
 from cyclecast.analysis.program import (
@@ -67,8 +67,8 @@ def total_program(
     return [(done[function.address].cost, done[function.address].loops) for function in functions]
 
 
-def _figure(value: float | None) -> float | None:
-    return round(value, DECIMALS) if value is not None and math.isfinite(value) else None
+def _figure(value: float) -> float | None:
+    return round(value, DECIMALS) if math.isfinite(value) else None
 
 
 class _Totals:
@@ -85,7 +85,7 @@ class _Totals:
         self._function, self._blocks, self._done, self._recursive = function, blocks, done, recursive
         counts = [bounds.iterations(blocks[loop.header].address, loop) for loop in function.loops]
         # Whichever path is likely at one level, the whole call goes as deep as its input says.
-        calls_itself = any(block.callee_address == function.address for block in function.blocks)
+        calls_itself = function.address in [block.callee_address for block in function.blocks]
         self.calls: dict[Quantity, Total] = {}
         iterations: list[dict[Quantity, Total]] = [{} for _ in function.loops]
         for quantity, amounts in steps.quantities.items():
@@ -106,7 +106,7 @@ class _Totals:
             name=function.name,
             address=function.address,
             isa=function.isa,
-            instructions=sum(block.instructions for block in blocks),
+            instructions=sum([block.instructions for block in blocks]),
             derived=True,
             notes=tuple(function.notes),
             **self._fields(self.calls, function.path, RETURN, range(len(blocks)), function.irreducible),
@@ -181,7 +181,7 @@ class _Totals:
                 if isinstance(part, str):
                     calls[part] = None
                     continue
-                if isinstance(part, PathCost):
+                if isinstance(part, PathCost) and part.uncosted_calls:
                     calls.update(dict.fromkeys(part.uncosted_calls))
                 if part.unseen:
                     unseen.update(dict.fromkeys(part.unseen))
@@ -191,16 +191,9 @@ class _Totals:
         leading = next(iter(totals.values()))
         cycles, energy = totals.get("cycles"), totals.get("energy")
         unlimited = None if math.isfinite(leading.longest) else unpriced or self._why_unlimited(members)
-        return {
-            "cycles": _figure(cycles and cycles.likely),
+        fields: dict[str, Any] = {
             "low": None,
             "high": None,
-            "own_cycles": _figure(cycles and cycles.own),
-            "shortest": _figure(cycles and cycles.shortest),
-            "longest": _figure(cycles and cycles.longest),
-            "energy_nj": _figure(energy and energy.likely),
-            "energy_shortest": _figure(energy and energy.shortest),
-            "energy_longest": _figure(energy and energy.longest),
             "unpriced": None if math.isfinite(leading.likely) else unpriced or unlimited or _TOO_LARGE,
             "unlimited": unlimited,
             "unseen": tuple(islice(unseen, MOST_NAMES)),
@@ -208,6 +201,12 @@ class _Totals:
             "uncosted_elsewhere": tuple(islice(self._uncosted_among(members, calls), MOST_NAMES)),
             "blocks": tuple([self._blocks[index].address for index in members]),
         }
+        fields["cycles"], fields["own_cycles"], fields["shortest"], fields["longest"] = (
+            map(_figure, cycles) if cycles else (None,) * 4
+        )
+        if energy:
+            fields["energy_nj"], _, fields["energy_shortest"], fields["energy_longest"] = map(_figure, energy)
+        return fields
 
     def _parts(self, node: int, target: int) -> Iterable[BlockCost | PathCost | str]:
         """What one step of a path is made of: an inner loop, or a block and its callee or that one's name."""
@@ -246,15 +245,19 @@ class _Totals:
     def _uncosted_among(self, members: Iterable[int], on_path: dict[str, None]) -> Iterable[str]:
         """The uncosted calls that other paths make, and that the longest therefore lacks."""
         names: dict[str, None] = {}
-        for block in map(self._function.blocks.__getitem__, members):
+        blocks, asked = self._function.blocks, set[int | None]()
+        for block in [blocks[node] for node in members if blocks[node].callee]:
             comes_back = block.successors or block.returns
-            if not (block.callee and comes_back) or block.callee_address in self._recursive:
+            if not comes_back or block.callee_address in asked or block.callee_address in self._recursive:
                 continue
             if callee := self._included(block):
+                asked.add(callee.cost.address)
                 names.update(dict.fromkeys(callee.cost.uncosted_calls + callee.cost.uncosted_elsewhere))
             else:
                 names[_call_name(block)] = None
-        return (name for name in names if name not in on_path)
+            if len(names) >= MOST_NAMES + len(on_path):
+                break
+        return filterfalse(on_path.__contains__, names)
 
 
 def _call_name(block: Block) -> str:
