@@ -190,6 +190,7 @@ class _Totals:
 
         leading = next(iter(totals.values()))
         cycles, energy = totals.get("cycles"), totals.get("energy")
+        unpriced = unpriced or (_TOO_LARGE if leading.likely == math.inf else None)
         unlimited = None if math.isfinite(leading.longest) else unpriced or self._why_unlimited(members)
         fields: dict[str, Any] = {
             "low": None,

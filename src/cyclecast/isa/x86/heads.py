@@ -10,7 +10,7 @@ import iced_x86 as iced
 import numpy as np
 
 from cyclecast.isa.instruction import SLOTS, Instruction
-from cyclecast.isa.x86.sharing import shared_record
+from cyclecast.isa.x86.sharing import shared_record, with_filler
 
 LONGEST = 15  # bytes in an instruction
 # A head's facts. Its registers follow them.
@@ -20,7 +20,6 @@ FIRST_REGISTER = 6
 _ROW = struct.Struct(f"={FIRST_REGISTER + SLOTS}i")
 _NODE = 256  # entries, one for each next byte
 _MOST_ENTRIES = _NODE << 17
-_FILLER = [b"\x01".ljust(size, b"\0")[:size] for size in range(9)]
 
 
 class Heads:
@@ -42,17 +41,12 @@ class Heads:
         at, length = decoder.get_constant_offsets(decoded), len(decoded)
         displacement_at, displacement_size = at.displacement_offset, at.displacement_size
         immediate_at, immediate_size = at.immediate_offset, at.immediate_size + at.immediate_size2  # `enter`
-        head = code[:length]
-        if displacement_size or immediate_size:
-            plain = bytearray(head)
-            plain[displacement_at : displacement_at + displacement_size] = _FILLER[displacement_size]
-            plain[immediate_at : immediate_at + immediate_size] = _FILLER[immediate_size]
-            decoded = iced.Decoder(64, plain).decode()
-            first = displacement_at if displacement_size else immediate_at
-            if first + displacement_size + immediate_size == length:  # a few have an operand or opcode last
-                head = code[:first]
-        scale = decoded.memory_displacement if displacement_size == 1 else 1  # EVEX scales a single byte
-        record, registers = shared_record(decoded)
+        first = displacement_at if displacement_size else immediate_at
+        ends_in_constants = first + displacement_size + immediate_size == length  # or in an operand or opcode
+        scale = 1
+        if displacement_size == 1 and decoded.encoding == iced.EncodingKind.EVEX:
+            scale = with_filler(code, at).memory_displacement
+        record, registers = shared_record(decoded, code, at)
         if id(record) not in self._numbers:
             self.records.append(record)
             self._numbers[id(record)] = len(self.records) - 1
@@ -61,7 +55,7 @@ class Heads:
             self.facts = np.concatenate((self.facts, np.zeros_like(self.facts)))
         layout = displacement_at, displacement_size, scale, immediate_at, immediate_size
         _ROW.pack_into(self.facts.data, index * _ROW.size, self._numbers[id(record)], *layout, *registers)
-        self._insert(head, -(16 * index + length))
+        self._insert(code[: first if ends_in_constants else length], -(16 * index + length))
         return True
 
     def _insert(self, head: bytes, leaf: int) -> None:

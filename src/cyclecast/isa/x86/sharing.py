@@ -38,19 +38,26 @@ _FORM = attrgetter(
 _RECORDS: dict[tuple[Any, ...], Instruction] = {}
 
 
-def shared_record(d: iced.Instruction) -> tuple[Instruction, bytes]:
-    """The record, and the registers that fill its slots. The instruction has filler for its constants."""
+def shared_record(d: iced.Instruction, code: bytes, at: iced.ConstantOffsets) -> tuple[Instruction, bytes]:
+    """The record, and the registers that fill its slots. `at` says where the constants lie in `code`."""
     named = bytes(_NAMED(d))
-    numbers, code = named.translate(_NUMBERS), d.code
-    shape = (
-        _FORM(d),
-        named if _implies_registers(code) else named.translate(_STAND_INS),
-        _pattern(numbers),
-    )
+    numbers, form = named.translate(_NUMBERS), _FORM(d)
+    shape = form, named if _implies_registers(form[0]) else named.translate(_STAND_INS), _pattern(numbers)
     record = _RECORDS.get(shape)
     if record is None:
-        record = _RECORDS.setdefault(shape, _with_slots(describe(d), numbers))
+        record = _RECORDS.setdefault(shape, _with_slots(describe(with_filler(code, at)), numbers))
     return record, numbers
+
+
+def with_filler(code: bytes, at: iced.ConstantOffsets) -> iced.Instruction:
+    """The instruction with 1 for each constant."""
+    plain = bytearray(code)
+    for start, size in (
+        (at.displacement_offset, at.displacement_size),
+        (at.immediate_offset, at.immediate_size + at.immediate_size2),
+    ):
+        plain[start : start + size] = b"\1".ljust(size, b"\0")[:size]
+    return iced.Decoder(64, plain).decode()
 
 
 @lru_cache(maxsize=1 << 14)
