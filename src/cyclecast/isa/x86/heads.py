@@ -44,8 +44,9 @@ class Heads:
         first = displacement_at if displacement_size else immediate_at
         ends_in_constants = first + displacement_size + immediate_size == length  # or in an operand or opcode
         scale = 1
-        if displacement_size == 1 and decoded.encoding == iced.EncodingKind.EVEX:
-            scale = with_filler(code, at).memory_displacement
+        if decoded.encoding != iced.EncodingKind.LEGACY:  # whose constants may be scaled, or hold a register
+            decoded = with_filler(code, at)
+            scale = decoded.memory_displacement if displacement_size == 1 else 1
         record, registers = shared_record(decoded, code, at)
         if id(record) not in self._numbers:
             self.records.append(record)
