@@ -206,4 +206,5 @@ def test_fine_tuning_a_table_on_traces_trains_a_network_and_sets_the_two_side_by
     assert "no network in context for --adapters" in refusal(*words, "--adapters")
     assert main(list(map(str, words))) == 0
     assert re.search(r"it is [\d.]+% off, and the toy table [\d.]+%", capsys.readouterr().err)
-    assert open_model(tmp_path / "new").card.network("cycles", "context").architecture == "path"
+    card = open_model(tmp_path / "new").card
+    assert card.network("cycles", "context").architecture == "path" and card.core == model.card.core

@@ -15,6 +15,7 @@ from cyclecast.training.architectures.registry import TRACE_ARCHITECTURES
 from cyclecast.training.fitting import UNNAMED, Plan
 from cyclecast.training.judging import check_isa, pricer, relative_errors
 from cyclecast.training.paths import train_paths
+from cyclecast.training.train import with_table
 
 
 def train_traces(traces: Traces, plan: Plan, folder: Path) -> Model | None:
@@ -53,4 +54,4 @@ def train_traces(traces: Traces, plan: Plan, folder: Path) -> Model | None:
         )
         advice = "; keep to that, or give more programs or minutes" if other < own else ""
         note(f"on held-out blocks it is {own:.1%} off, and the {table.card.cpu} table {other:.1%}{advice}")
-    return model
+    return with_table(model, plan.base) if model and plan.base else model

@@ -59,7 +59,7 @@ def train(labelled: Labelled, plan: Plan, folder: Path) -> Model | None:
         to_choose_by = examples(validation.held_out, validation.held_out.decoded())
     data = TrainingData(training, blocks, examples(training, blocks), to_choose_by, validation, test, scale)
     model = fit_and_save(learner, recipe, data, plan, base, folder)
-    return _with_table(model, given) if model and given else model
+    return with_table(model, given) if model and given else model
 
 
 def _with_network(base: Model, labelled: Labelled) -> Model:
@@ -75,7 +75,7 @@ def _with_network(base: Model, labelled: Labelled) -> Model:
     return lender
 
 
-def _with_table(model: Model, base: Model) -> Model:
+def with_table(model: Model, base: Model) -> Model:
     """The base's table goes on pricing its own CPU's loops and functions, unless the folder has one."""
     if model.card.core or not base.card.core or base.card.cpu != model.card.cpu:
         return model
