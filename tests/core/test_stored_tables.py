@@ -38,7 +38,8 @@ def contents(table):
 
 def test_a_table_comes_back_as_it_was_saved(model, capsys):
     table = read_table(model)
-    assert contents(table) == contents(TABLE) and geometry(table.memory) == MACHINE
+    assert contents(table) == contents(TABLE)
+    assert geometry(table.memory) == replace(MACHINE, marks_clashes=True)
     assert "\nrandom latency past cache 2,200," in path_of(model, "figures").read_text()
     assert not capsys.readouterr().err
 
