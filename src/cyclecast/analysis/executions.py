@@ -116,7 +116,7 @@ def _new_scratch() -> tuple[Any, ...]:
 def execute(paths: WeightedPaths, operands: Operands | None = None) -> Executions:
     blocks, forms = paths.blocks, backend(paths.blocks.isa, "forms")
     operands = operands or tabulate_operands(blocks)
-    most = int(np.add.reduce(blocks.lengths.take(paths.steps[:, BLOCK])))
+    most = int(np.add.reduce(blocks.lengths_of(paths.steps[:, BLOCK])))
     columns, weights = np.empty((most, EXECUTION_COLUMNS), np.int32), np.empty(most)
     starts, footprints = np.zeros(len(paths.starts), np.int64), np.zeros(len(paths.starts) - 1, np.int64)
     facts = _facts(blocks.isa)(blocks.instructions).reshape(-1, _FACTS)

@@ -51,7 +51,7 @@ def repeated(
     blocks: Blocks, chosen: Integers, as_loops: bool, addresses: Integers | None = None
 ) -> WeightedPaths:
     """Each chosen block on its own: unrolled, or as a loop whose last instruction is its branch."""
-    copies = _copies(as_loops).take(blocks.lengths.take(chosen), axis=0, mode="clip")
+    copies = _copies(as_loops).take(blocks.lengths_of(chosen), axis=0, mode="clip")
     count = np.add.reduce(copies, axis=None)
     steps, weights = np.empty((count, STEP_COLUMNS), np.int64), np.empty(count)
     starts, marks = np.zeros(len(chosen) + 1, np.int64), UNPLACED | UNROLLED * (not as_loops)

@@ -94,6 +94,10 @@ class Blocks:
     def lengths(self) -> Integers:
         return self.starts[1:] - self.starts[:-1]
 
+    def lengths_of(self, chosen: Integers) -> Integers:
+        """In time that follows the chosen blocks, however many others there are."""
+        return self.starts[1:].take(chosen) - self.starts.take(chosen)
+
     @property
     def end_in_branch(self) -> NDArray[np.bool_]:
         found = np.zeros(len(self.counts), bool)
@@ -123,9 +127,8 @@ class Blocks:
 
     def take(self, chosen: Integers) -> "Blocks":
         """These blocks with only their own encodings and records, and without the reasons for faults."""
-        firsts = self.starts[chosen]
-        lengths = self.starts[chosen + 1] - firsts
-        rows = members(firsts, lengths)
+        lengths = self.lengths_of(chosen)
+        rows = members(self.starts[chosen], lengths)
         kinds, encoding = np.unique(self.encoding[rows], return_inverse=True)
         records, record = np.unique(self.record[kinds], return_inverse=True)
         return replace(

@@ -4,6 +4,7 @@ from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from cyclecast.compiled import Scan
 from cyclecast.isa.blocks import Blocks, Integers
@@ -16,16 +17,16 @@ _pairs = RecordTable(lambda record: bytes(chain(*record.reads, *record.writes)),
 
 class Operands(NamedTuple):
     read_starts: Integers  # encoding k has reads read_starts[k] to read_starts[k + 1]
-    reads: Integers  # rows of (register, Read)
+    reads: NDArray[np.int16]  # rows of (register, Read)
     write_starts: Integers
-    writes: Integers  # rows of (register, Write)
+    writes: NDArray[np.int16]  # rows of (register, Write)
 
 
 def tabulate_operands(blocks: Blocks) -> Operands:
     counts, pairs = _counts(blocks.instructions), _pairs(blocks.instructions)
     firsts, starts = np.empty(len(counts) // 2, np.int64), np.zeros((2, len(blocks.record) + 1), np.int64)
     read_count, write_count = _place(len(blocks.record), blocks.record, counts, firsts, starts)
-    rows = np.empty((read_count + write_count, 2), np.int64)
+    rows = np.empty((read_count + write_count, 2), np.int16)
     _fill(len(blocks.record), blocks.record, blocks.registers, pairs, firsts, starts, rows)
     return Operands(starts[0], rows[:read_count], starts[1], rows[read_count:])
 

@@ -29,12 +29,12 @@ class RecordTable:
         if len(self._known[1]) > _MOST_KEPT:
             self._known = {}, []
         rows, held = self._known
-        found: list[Any] = list(map(rows.get, map(id, records)))
-        at = -1
-        for _ in range(found.count(None)):
-            at = found.index(None, at + 1)
-            held.append(records[at])
-            found[at] = rows[id(records[at])] = self._row(records[at])
+
+        def learn(record: Instruction) -> bytes:
+            held.append(record)
+            return rows.setdefault(id(record), self._row(record))
+
+        found = [rows[key] if (key := id(record)) in rows else learn(record) for record in records]
         self._last = last = records, np.frombuffer(bytearray().join(found), self._dtype)
         return last[1]
 

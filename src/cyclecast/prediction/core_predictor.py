@@ -139,8 +139,9 @@ class LoneBlocks:
             self._twins, wanted = (first + wanted, first + firsts), wanted[firsts == wanted]
             batches = stretches(lengths[wanted].cumsum() // _INSTRUCTIONS_AT_ONCE)
         kind = KINDS.index("loop" if self._as_loops else "unrolled")
+        addresses = np.zeros(len(blocks), np.int64)
         for chosen in map(wanted.__getitem__, batches):
-            paths = repeated(blocks, chosen, self._as_loops)
+            paths = repeated(blocks, chosen, self._as_loops, addresses)
             yield Part(paths, [kind] * len(chosen), partial(self._receive, first + chosen))
 
     def finish(self) -> None:
