@@ -60,10 +60,8 @@ def floor(totals: Floats, cycles: Floats) -> Floats:
 def features(totals: Floats, cycles: Floats) -> Floats:
     """Each total for one cycle, and how long the path runs between taken branches."""
     rates = totals / cycles[:, None]
-    rates[:, [TOTAL.own_cycles, TOTAL.floating_loads, TOTAL.floating_stores]] = (
-        0  # which a timer's paths lack
-    )
+    rates[:, TOTAL.floating_loads] = rates[:, TOTAL.floating_stores] = 0  # which a timer's paths lack
     rates[:, TOTAL.own_cycles] = np.log(rates[:, TOTAL.taken_branches] + 0.01) ** 2 / 8
     rates[:, TOTAL.exits] *= 100
     rates[:, TOTAL.mispredictions] *= 100
-    return np.log1p(rates.clip(0, 50)).astype(np.float32)
+    return np.log1p(np.minimum(np.maximum(rates, 0.0), 50.0), dtype=np.float32)

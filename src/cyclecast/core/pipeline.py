@@ -177,12 +177,13 @@ _WHOLE = 256  # a cycle of a unit that is not pipelined
 _LONG_HOLD = 32  # cycles, beyond which such a unit is taken in program order
 _FETCHED_AHEAD = 64  # instructions
 _MOST_SETS, _MOST_ISSUING = 32, 16
+_DE_BRUIJN = 0x077CB531  # each power of two times this has its own bits 27 to 31
 _LEAST_LOADED, _BY_SLOT, _IN_TURN = 1, 2, 3  # values of port_choice; 0 takes whichever port is free first
 
 
 def new_scratch() -> tuple[Any, ...]:
-    lowest_bit = np.zeros(37, np.int64)
-    lowest_bit[[(1 << bit) % 37 for bit in range(32)]] = range(32)
+    lowest_bit = np.zeros(32, np.int64)
+    lowest_bit[[_DE_BRUIJN << bit >> 27 & 31 for bit in range(32)]] = range(32)
     return (
         np.zeros((_CYCLES + 1, _DAY), np.int32),
         np.zeros((_PORTS, _PORT), np.int64),
@@ -205,21 +206,22 @@ def run_pipeline(
 ) -> None:  # fmt: skip
     """Fills a row of `totals` for each chosen path, and one of `times` for each execution if it has any."""
     width, delay = core[_CORE.width], int(core[_CORE.dispatch_delay])
+    binds_ports = core[_CORE.port_choice] + core[_CORE.vector_port_choice] > 0  # or no count of them is read
 
     def advance(until: int) -> None:
         """Let the operations of the cycles before `until` leave their schedulers."""
         for cycle in range(state[_NOW], min(until, state[_HORIZON] + 1, state[_NOW] + _CYCLES + 1)):
             day = cycle & _CYCLES
-            used = calendar[day, _USED]
+            used = calendar[day, _USED] * binds_ports
             while used:
-                ports[lowest_bit[(used & -used) % 37], _WAITING] -= 1
+                ports[lowest_bit[(used & -used) * _DE_BRUIJN >> 27 & 31], _WAITING] -= 1
                 used &= used - 1
             for queue in range(3):
                 state[_QUEUED + queue] -= calendar[day, _LEAVING + queue]
             for column in range(_DAY):
                 calendar[day, column] = 0
         is_new_era = until // _ERA != state[_NOW] // _ERA
-        for port in range(state[_PORTS_USED]):
+        for port in range(state[_PORTS_USED] if binds_ports or is_new_era else 0):
             ports[port, _SEEN_BEFORE] = ports[port, _SEEN if until == state[_NOW] + 1 else _WAITING]
             ports[port, _SEEN] = ports[port, _WAITING]
             if is_new_era:
@@ -242,7 +244,7 @@ def run_pipeline(
         while True:
             fewest, rest = 1 << 30, left
             while rest:
-                port = lowest_bit[(rest & -rest) % 37]
+                port = lowest_bit[(rest & -rest) * _DE_BRUIJN >> 27 & 31]
                 rest &= rest - 1
                 if ports[port, column] <= fewest:
                     best, fewest = port, ports[port, column]
@@ -267,13 +269,13 @@ def run_pipeline(
                 sets[found, 0], sets[found, 1], state[_SETS] = allowed, 0, found + 1
             if found < _MOST_SETS:
                 sets[found, 1] += weight
-        cycle, port = int(ready), lowest_bit[(allowed & -allowed) % 37]
+        cycle, port = int(ready), lowest_bit[(allowed & -allowed) * _DE_BRUIJN >> 27 & 31]
         if allowed & allowed - 1 and policy:
             port = bound_port(allowed, policy, slot)
             allowed = 1 << port
         earliest, rest = 1 << 60, allowed
-        while rest:
-            earliest = min(earliest, ports[lowest_bit[(rest & -rest) % 37], _FIRST_FREE])
+        while rest and earliest > cycle:
+            earliest = min(earliest, ports[lowest_bit[(rest & -rest) * _DE_BRUIJN >> 27 & 31], _FIRST_FREE])
             rest &= rest - 1
         cycle = max(cycle, earliest)
         while True:
@@ -282,13 +284,13 @@ def run_pipeline(
                 break
             cycle += 1
         if allowed & allowed - 1:  # leave the ports that others have least choice about
-            least, rest = 1 << 60, allowed
-            while rest:
-                bit = rest & -rest
-                each, rest = lowest_bit[bit % 37], rest ^ bit
-                if free & bit and ports[each, _DEMAND] <= least:
-                    least, port = ports[each, _DEMAND], each
-                ports[each, _DEMAND] += 1
+            least, each = 1 << 60, port
+            while allowed >> each:
+                if allowed >> each & 1:
+                    if (free >> each & 1) & (ports[each, _DEMAND] <= least):
+                        least, port = ports[each, _DEMAND], each
+                    ports[each, _DEMAND] += 1
+                each += 1
         else:
             ports[port, _DEMAND] += 4
         bit = 1 << port
@@ -454,9 +456,10 @@ def run_pipeline(
 
             # Its operations, in turn: a load, further goes at that load, its own, and the two of a store.
             used, started, port_wait, late, sent, loaded = 0, 0.0, 0.0, 0.0, 0.0, 0.0
-            source, ready, stage, group, in_group = stored - columns[i, SOURCE] & _RING, 0.0, -2, 0, 0
+            source, ready, group, in_group = stored - columns[i, SOURCE] & _RING, 0.0, 0, 0
             is_replayed, is_renamed, conflicts = False, False, 0.0
-            while stage < operations + 2:
+            stage, stages = -2 if load_size else 0, operations + 2 if store_size else max(operations, 1)
+            while stage < stages:
                 allowed, at, into, policy = 0, 0.0, memory_queue, memory_policy
                 if stage == -2 and load_size:
                     allowed = int(core[_CORE.vector_load_ports if is_vector else _CORE.load_ports])
