@@ -94,7 +94,9 @@ static uint64_t seed = 0x9E3779B97F4A7C15;
 __attribute__((noinline)) static void heads(void) { __asm__ volatile("nop"); }
 __attribute__((noinline)) static void tails(void) { __asm__ volatile("nop; nop"); }
 
-/* Each branch tests its own bit of a word that is ready long before. With `mask` 0, all go the same way. */
+/* Each branch tests its own bit of a word that is ready long before. With `mask` 0, all go the same way.
+ * A taken branch comes between any two, as in most programs: a core recovers sooner in straight code.
+ */
 INLINE uint64_t branches(int is_indirect, uint64_t mask) {
     uint64_t next = seed;
     void (*first)(void) = heads, (*second)(void) = tails;
@@ -102,17 +104,23 @@ INLINE uint64_t branches(int is_indirect, uint64_t mask) {
     OPAQUE(first);
     OPAQUE(second);
     for (int step = 0; step < STEPS; step += 16) {
-        uint64_t bits = next >> 32 & mask;
+        uint64_t bits = next >> 40 & mask;
         next = next * 6364136223846793005 + 1442695040888963407;
         OPAQUE(next);
+        if (is_indirect) {
 #pragma unroll
-        for (int bit = 8; bit < 24; bit++) {
-            if (is_indirect) {
+            for (int bit = 0; bit < 16; bit++) {
                 void (*target)(void) = __builtin_unpredictable(bits >> bit & 1) ? first : second;
                 OPAQUE(target);
                 target();
-            } else if (bits >> bit & 1) {
-                __asm__ volatile("nop");
+            }
+        } else {
+#pragma nounroll
+            for (int bit = 0; bit < 16; bit++) {
+                uint64_t own = bits;
+                bits >>= 1;
+                OPAQUE(bits);
+                if (own & 1) __asm__ volatile("nop");
             }
         }
     }

@@ -9,6 +9,7 @@ import tempfile
 from collections.abc import Iterator
 from itertools import pairwise
 from pathlib import Path
+from statistics import median_low
 from typing import NamedTuple
 
 import msgspec
@@ -184,10 +185,10 @@ def memory_figures(timings: Timings) -> dict[str, float]:
 
 
 def _main() -> None:
-    """For a model that is to be kept. Other work only ever slows a kernel, so its fastest round counts."""
+    """For a model that is to be kept. A shared cache changes from second to second, so medians count."""
     rounds = [time_memory() for _ in range(_KEPT_ROUNDS)]
     names = dict.fromkeys(name for each in rounds for name in each.cycles)
-    cycles = {name: min(each.cycles.get(name, math.inf) for each in rounds) for name in names}
+    cycles = {name: median_low(each.cycles[name] for each in rounds if name in each.cycles) for name in names}
     print(msgspec.json.format(msgspec.json.encode(Timings(rounds[0].machine, cycles))).decode())
 
 
