@@ -54,5 +54,9 @@ class Scan:
         if self._compiled is None:
             from cyclecast.scan_cache import cached_jit
 
-            self._compiled = cached_jit(self.function)
+            self._compiled = cached_jit(self.function, isinstance(self, ForwardScan))
         return self._compiled(*arguments)
+
+
+class ForwardScan(Scan):
+    """One whose indices are all plain numbers and never negative, which compiles to quicker code."""

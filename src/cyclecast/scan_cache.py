@@ -1,4 +1,4 @@
-"""Where compiled scans are kept between runs.
+"""How scans are compiled, and where they are kept between runs.
 
 Numba's own cache reads only a folder that it can write to, trusts what it finds there, and lets a failed
 write end the call. This one can only ever cost time.
@@ -17,9 +17,12 @@ from pathlib import Path
 from typing import Any
 
 import numba
+from numba.core import ir, types
 from numba.core.caching import NullCache
-from numba.core.compiler import CompileResult
+from numba.core.compiler import Compiler, CompileResult, DefaultPassBuilder
+from numba.core.compiler_machinery import FunctionPass, register_pass
 from numba.core.serialize import dumps
+from numba.core.typed_passes import NopythonRewrites
 from numba.misc.appdirs import user_cache_dir
 
 from cyclecast.errors import CyclecastError
@@ -29,12 +32,41 @@ from cyclecast.progress import note
 _DIGEST_BYTES = 32
 
 
-def cached_jit(function: Callable[..., Any]) -> Callable[..., Any]:
+def cached_jit(function: Callable[..., Any], is_forward: bool = False) -> Callable[..., Any]:
     # No scan allocates. Without Numba's memory manager, kept code runs before its compiler is even imported.
     options: dict[str, Any] = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
-    dispatcher = numba.njit(**options)(function)
+    dispatcher = numba.njit(pipeline_class=_ForwardCompiler if is_forward else Compiler, **options)(function)
     dispatcher._cache = _Cache(function)
     return dispatcher
+
+
+@register_pass(mutates_CFG=False, analysis_only=False)
+class _UnsignedIndices(FunctionPass):
+    """Numba tests each signed index, in case it counts from the end. That is a fifth of a large scan."""
+
+    _name = "cyclecast_unsigned_indices"
+
+    def __init__(self) -> None:
+        super().__init__()
+
+    def run_pass(self, state: Any) -> bool:
+        for node, signature in list(state.calltypes.items()):
+            is_access = isinstance(node, ir.SetItem) or getattr(node, "op", None) == "getitem"
+            if is_access and signature and isinstance(signature.args[0], types.Array):
+                array, index, *value = signature.args
+                is_tuple = isinstance(index, types.BaseTuple)
+                index = types.UniTuple(types.uintp, len(index)) if is_tuple else types.uintp
+                del state.calltypes[node]  # which refuses to overwrite
+                state.calltypes[node] = signature.replace(args=(array, index, *value))
+        return True
+
+
+class _ForwardCompiler(Compiler):
+    def define_pipelines(self) -> list[Any]:
+        passes = DefaultPassBuilder.define_nopython_pipeline(self.state)
+        passes.add_pass_after(_UnsignedIndices, NopythonRewrites)
+        passes.finalize()
+        return [passes]
 
 
 class _Cache(NullCache):

@@ -12,7 +12,7 @@ from zlib import crc32
 import numpy as np
 from numpy.typing import NDArray
 
-from cyclecast.compiled import Scan, scratch
+from cyclecast.compiled import ForwardScan, scratch
 from cyclecast.isa import backend
 from cyclecast.isa.blocks import Blocks, Integers
 from cyclecast.isa.instruction import (
@@ -131,7 +131,7 @@ def execute(paths: WeightedPaths, operands: Operands | None = None) -> Execution
     return Executions(blocks, operands, columns[:count], weights[:count], starts, footprints)
 
 
-@Scan
+@ForwardScan
 def _execute(
     addresses: Any, steps: Any, step_weights: Any, path_starts: Any, first_values: Any,
     block_starts: Any, encoding: Any, instruction: Any, displacement: Any, immediate: Any, end: Any,

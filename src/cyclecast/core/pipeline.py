@@ -34,7 +34,7 @@ from cyclecast.analysis.executions import (
     UNCOUNTED,
     UNROLLED,
 )
-from cyclecast.compiled import Scan
+from cyclecast.compiled import ForwardScan
 from cyclecast.core.table import DOMAINS, INPUTS, MOST_PORT_SETS, PORT_NAMES, Core
 from cyclecast.isa.instruction import REGISTERS, Read, Write
 
@@ -196,7 +196,7 @@ def new_scratch() -> tuple[Any, ...]:
     )
 
 
-@Scan
+@ForwardScan
 def run_pipeline(
     chosen: Any, starts: Any, footprints: Any, columns: Any, weights: Any, encoding: Any, instruction: Any,
     read_starts: Any, reads: Any, write_starts: Any, writes: Any,
