@@ -339,6 +339,7 @@ def run_pipeline(
         fetched = steered = issue = retired = committed = finished = longest_chain = done = 0.0
         if first < last and columns[first, FLAGS] & ENTRY:  # fetch runs ahead while the caller finishes
             fetched = steered = -1000.0
+        has_aliased = False  # since the last store
         issued_slots = replays = address_known = general_busy = vector_busy = 0.0
         oldest, loads, stored, last_wide, last_taken, is_fused = first, 0, 0, -(1 << 30), -1, False
         for i in range(first, last):
@@ -487,6 +488,11 @@ def run_pipeline(
                         if flags & (FORWARDED | FAILS_TO_FORWARD):
                             if flags & FAILS_TO_FORWARD:
                                 latency = core[_CORE.failed_forwarding]
+                                if core[_CORE.failed_forwarding_pace]:  # such loads go one at a time
+                                    turn = stores[source, _SENT]
+                                    loaded += (
+                                        hold(_TRANSFERS, turn, core[_CORE.failed_forwarding_pace]) - turn
+                                    )
                             elif is_vector or stores[source, _STORED_VECTOR]:
                                 latency = core[_CORE.vector_forwarding]
                             elif flags & SAME_BASE and load_size >= 4:
@@ -544,6 +550,7 @@ def run_pipeline(
                         loaded, halves = start, 1 + (flags & SPLIT_LOAD > 0)
                         is_replayed = flags & ALIASES > 0 and columns[i, SOURCE] <= core[_CORE.aliasing_reach]
                         is_replayed = is_replayed and stores[source, _COMMITTED] > start
+                        has_aliased |= is_replayed
                         replays += (
                             halves
                             - 1
@@ -605,6 +612,7 @@ def run_pipeline(
             if store_size:
                 cost = core[_CORE.store_to_new_line if flags & NEW_LINE else _CORE.store_to_same_line]
                 cost += core[_CORE.store_to_fresh_line] * (flags & FRESH_LINE > 0)
+                cost, has_aliased = max(cost, core[_CORE.aliased_store] * has_aliased), False
                 cost = max(cost, core[_CORE.store_of_512_bits] * (store_size > 32))
                 cost = max(cost, core[_CORE.narrow_store] * (store_size < 4))
                 if store_size > 32 and core[_CORE.store_blocks_loads]:
@@ -673,7 +681,7 @@ def run_pipeline(
                 totals[out, TOTAL.forwarded_updates] += weight * (flags & FORWARDED > 0) * (store_size > 0)
                 totals[out, TOTAL.replays] += weight * is_replayed
                 totals[out, TOTAL.renamed if flags & SAME_BASE else TOTAL.forwarded] += weight * (
-                    flags & FORWARDED > 0
+                    flags & (FORWARDED | TAKEN) == FORWARDED  # a return does not wait for its address
                 )
                 totals[out, TOTAL.failed_forwards] += weight * (flags & FAILS_TO_FORWARD > 0)
                 totals[out, TOTAL.floating_loads] += weight * (flags & FLOATING > 0)

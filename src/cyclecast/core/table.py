@@ -87,10 +87,12 @@ class Core(NamedTuple):
     same_base_forwarding: float = 5
     vector_forwarding: float = 7
     failed_forwarding: float = 14
+    failed_forwarding_pace: float = 0
     waits_for_store_addresses: float = 0
     aliasing_reach: float = 16
     aliasing: float = 5
     aliasing_replays: float = 1
+    aliased_store: float = 0
     split_aliasing_replays: float = 2
     split_load: float = 5
     store_delay: float = 2

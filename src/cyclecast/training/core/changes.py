@@ -23,7 +23,12 @@ class Figure(NamedTuple):
     def near(self, value: float) -> list[float]:
         steps = (value + n * self.step for n in (-4, -2, -1, 1, 2, 4))
         scaled = (round(value * factor / self.step) * self.step for factor in (0.6, 1.6))
-        return sorted({round(min(max(n, self.least), self.most), 4) for n in (*steps, *scaled)} - {value})
+        # A figure may do nothing until it is large enough to be a bottleneck.
+        leaps = (
+            round((self.least + (self.most - self.least) * n / 4) / self.step) * self.step for n in (1, 2, 3)
+        )
+        found = (*steps, *scaled, *leaps)
+        return sorted({round(min(max(n, self.least), self.most), 4) for n in found} - {value})
 
 
 # The issue width and the sets of ports are measured directly, or published.
@@ -53,9 +58,11 @@ FIGURES = {
     "same_base_forwarding": Figure(0, 14, 0.5, TOTAL.renamed),
     "vector_forwarding": Figure(2, 14, 0.5, TOTAL.forwarded),
     "failed_forwarding": Figure(6, 30, 1, TOTAL.failed_forwards),
+    "failed_forwarding_pace": Figure(0, 24, 1, TOTAL.failed_forwards),
+    "aliased_store": Figure(0, 4, 0.25, TOTAL.replays),
     "aliasing_reach": Figure(2, 128, 4, TOTAL.aliases),
     "aliasing": Figure(0, 20, 1, TOTAL.aliases),
-    "aliasing_replays": Figure(0, 4, 0.25, TOTAL.replays),
+    "aliasing_replays": Figure(0, 1, 0.25, TOTAL.replays),  # the load is issued once more
     "split_aliasing_replays": Figure(0, 8, 0.5, TOTAL.split_aliases),
     "store_delay": Figure(0, 40, 2, TOTAL.aliases),
     "split_load": Figure(0, 12, 1, TOTAL.split_loads),
@@ -81,7 +88,7 @@ FIGURES = {
 # Each of these can stand in for the others, so they are also moved together.
 LINKED = (
     ("taken_branch", "call_or_return", "line_crossing", "changed_branch"),
-    ("aliasing_reach", "aliasing", "aliasing_replays"),
+    ("aliasing_reach", "aliased_store", "aliasing_replays"),
     ("store_to_same_line", "store_to_new_line", "store_to_fresh_line"),
 )
 BYPASS = Figure(0, 2, 1)
