@@ -46,7 +46,7 @@ def _shapes(isa: str) -> RecordTable:
 
 @cache
 def _mistimed(isa: str) -> RecordTable:
-    return record_test(lambda record: backend(isa, "forms").form_of(record).is_mistimed)
+    return record_test(backend(isa, "forms").is_mistimed)
 
 
 def is_mistimed(blocks: Blocks) -> NDArray[np.bool_]:

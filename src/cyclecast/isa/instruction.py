@@ -86,7 +86,6 @@ class Form(NamedTuple):
     repeats: int  # 1 for a string instruction that goes step by step, and 2 for one that moves whole lines
     element_size: int  # of a string instruction, in bytes
     varies: bool  # its time depends on the values of its operands
-    is_mistimed: bool  # a timing of it in a harness says more about the harness than about the core
 
 
 def lacking_extensions(record: Instruction, extensions: Container[str] | None) -> str:

@@ -70,9 +70,7 @@ class Predictor:
         self._with_table = model if self.card.core and quantity == "cycles" else None
 
         def leaves_to_table(record: Instruction) -> bool:
-            return (
-                self._with_table is not None and backend(self.card.isa, "forms").form_of(record).is_mistimed
-            )
+            return self._with_table is not None and backend(self.card.isa, "forms").is_mistimed(record)
 
         self._is_unseen = record_test(lambda record: record.form not in forms or leaves_to_table(record))
         self._cannot_run = Refusals(self.card)

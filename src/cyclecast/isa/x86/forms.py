@@ -42,6 +42,11 @@ def form_of(record: Instruction) -> Form:
     return _form(record.form, traits[0].endswith(" same"), traits[4], traits[6], bool(record.load.size))
 
 
+def is_mistimed(record: Instruction) -> bool:
+    """Whether a timing of it in a harness says more about the harness than about the core."""
+    return bool(_ACCIDENTS.fullmatch(record.form))
+
+
 def row_name(record: Instruction) -> str:
     return form_of(record).name
 
@@ -72,7 +77,6 @@ def _form(form: str, has_equal_inputs: bool, address: str, prefixes: str, loads:
         repeats=(2 if mnemonic.startswith(("movs", "stos")) else 1) if form.startswith("rep ") else 0,
         element_size={"w": 2, "d": 4, "q": 8}.get(mnemonic[-1:], 1) * form.startswith("rep "),
         varies=bool(re.match(r"v?(i?div|sqrt)|f(?!ld|st|add|sub|mul|xch|u?com|chs|abs)", mnemonic)),
-        is_mistimed=bool(_ACCIDENTS.fullmatch(form)),
     )
 
 
