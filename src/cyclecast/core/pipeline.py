@@ -489,7 +489,7 @@ def run_pipeline(
                             if flags & FAILS_TO_FORWARD:
                                 latency = core[_CORE.failed_forwarding]
                                 if core[_CORE.failed_forwarding_pace]:  # such loads go one at a time
-                                    turn = stores[source, _SENT]
+                                    turn = max(stores[source, _SENT], dispatch)
                                     loaded += (
                                         hold(_TRANSFERS, turn, core[_CORE.failed_forwarding_pace]) - turn
                                     )
