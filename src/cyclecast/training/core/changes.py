@@ -91,7 +91,7 @@ LINKED = (
     ("aliasing_reach", "aliased_store", "aliasing_replays"),
     ("store_to_same_line", "store_to_new_line", "store_to_fresh_line"),
 )
-BYPASS = Figure(0, 2, 1)
+BYPASS = Figure(0, 1, 1)
 
 
 def _rounded(cycles: float) -> float:

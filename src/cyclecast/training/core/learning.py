@@ -9,7 +9,7 @@ from cyclecast.core.correction import LEAST_ERROR, LIMIT, MOST_LOG_ERROR, Correc
 from cyclecast.core.machine import Floats
 
 _HIDDEN = (96, 48)
-_BATCH, _RATE, _DECAY = 256, 3e-3, 0.05
+_BATCH, _RATE, _DECAY = 256, 3e-3, 0.25
 _SMOOTH = 0.01  # log errors below this pull less
 _OUTLIER = 0.4  # and so do those above this
 _ERROR_WEIGHT = 0.03
