@@ -25,6 +25,8 @@ _CONDITIONS = {
 _ADDRESSES = {"I": "index", "IS": "scaled", "R": "rip"}
 _SLACK = 1.35  # a throughput within this factor of what its ports and slots allow is explained by them
 _MOST = 20_000
+# Encodings for one register or one constant, which may be slower than the rest of their form.
+_SPECIAL = re.compile(r"\b(1|AL|[ER]?AX|R8h)\b")
 _NUMBER = re.compile(r"\d+(?:\.\d+)?")
 
 
@@ -35,7 +37,8 @@ def published_rows(path: Path, core: Core) -> dict[str, Row]:
     if missing := [name for name in _COLUMNS if name not in columns]:
         raise CyclecastError(f"{path} has no column '{missing[0]}'")
     rows: dict[str, Row] = {}
-    for cells in zip(*(columns[name] for name in _COLUMNS), strict=True):
+    lines = zip(*(columns[name] for name in _COLUMNS), strict=True)
+    for cells in sorted(lines, key=lambda cells: bool(_SPECIAL.search(cells[0] or ""))):
         line = dict(zip(_COLUMNS, (cell or "" for cell in cells), strict=True))
         if line["throughput"] and not re.search(
             r"_(ER|SAE)\b|_ER_|\b(0|SEG|[CD]R|Moffs\d+)\b", line["instruction"]
