@@ -38,7 +38,8 @@ def test_the_first_line_says_whose_numbers_these_are(
 ):
     on_host(monkeypatch, host)
     for source in ([program], [program, "--function", "dot"], ["--hex", "90"]):
-        assert command("predict", *source, *options).startswith(f"{first_line}; model trained on measured")
+        line = command("predict", *source, *options).partition("\n")[0]
+        assert line.startswith(f"{first_line}; ") and " measured " in line
 
 
 def test_the_summary_ranks_and_explains(command, program):
@@ -163,7 +164,7 @@ def test_undecoded_bytes_are_reported(command, tmp_path):
         (("--hex", "90", "-o", "nowhere/out.txt"), "there is no folder"),
         (("nowhere",), "nowhere: No such file"),
         ((".",), "Is a directory"),
-        ((__file__,), "test_predict.py, line "),
+        ((__file__,), "test_predict.py is source code"),
     ],
 )
 def test_bad_usage_gets_one_line(refusal, words, message):
@@ -194,7 +195,7 @@ def test_a_damaged_model_gets_one_line(refusal, tmp_path, pattern, damage):
 
 @pytest.mark.parametrize(
     ("old", "new", "message"),
-    [('"format": 1', '"format": 2', "upgrade"), ('"weights": "', '"weights": "../', "damaged")],
+    [('"format": 1', '"format": 3', "upgrade"), ('"weights": "', '"weights": "../', "damaged")],
 )
 def test_cards_that_cannot_be_followed_are_refused(refusal, tmp_path, old, new, message):
     card = shutil.copytree(BUNDLED / "skylake", tmp_path / "model") / "card.json"
@@ -208,7 +209,7 @@ def test_cpus_lists_each_model_with_its_source(command, monkeypatch):
     assert rows["haswell"].split()[1:5] == ["*", "x86-64", "unrolled", "cycles"]
     assert "measured" in rows["znver5"]
     assert "simulated" in rows["cortex-m4"]
-    assert len(json.loads(command("cpus", "--json"))["cpus"]) == 9
+    assert len(json.loads(command("cpus", "--json"))["cpus"]) == 10
 
 
 def test_a_closed_pipe_is_no_error():

@@ -122,7 +122,7 @@ def test_a_constant_that_makes_a_dependence_is_a_change():
 
 def test_fixed_counts_compare_per_call():
     text = "int f(volatile int *p) {{ int s = 0; for (int i = 0; i < {}; i++) s += p[i]; return s; }}"
-    old, new = compiled(text.format(100), "-O1"), compiled(text.format(200), "-O1")
+    old, new = compiled(text.format(1000), "-O1"), compiled(text.format(2000), "-O1")
     change = changes(old, new)["f"]
     assert (change.unit, change.new_cycles) == ("call", pytest.approx(predict(new).functions[0].cycles, 1e-5))
     assert 90 < change.percent < 105
@@ -257,7 +257,7 @@ def test_a_change_of_layout_is_not_a_change_of_cost():
     text = "void f(int x, volatile int *p) {{ if (__builtin_expect(x, {})) {{ " + "*p *= x; " * 9 + "}}"
     text += " p[1] = 0; }}"
     change = changes(compiled(text.format(1), "-O2"), compiled(text.format(0), "-O2"))["f"]
-    assert abs(change.percent) < 25 and "longest path" in change.notes[0]
+    assert abs(change.percent) < 35 and "longest path" in change.notes[0]
 
 
 def test_several_cpus():

@@ -64,3 +64,10 @@ def test_no_figure_is_an_accident_of_the_timer(cpu):
     assert block("cpuid").cycles < 300
     assert 4000 < block("mov ecx, 65536\nrep stosq").cycles < 30_000
     assert "for each byte" in block("rep stosq").notes[0]
+
+
+def test_a_binary_keeps_its_arrays_places_when_it_is_given_as_bytes(tmp_path):
+    program = read_calls(MEASUREMENTS / "icelake-server" / "everyday.tar.xz")[-1]
+    (path := tmp_path / "program").write_bytes(program.binary)
+    by_path, by_bytes = (cyclecast.predict(source, "icelake-server") for source in (path, program.binary))
+    assert by_path.functions == by_bytes.functions

@@ -1,6 +1,7 @@
 """Loops, nests and calls through the pipeline, by the public API."""
 
 import pytest
+from assembling import assemble
 from toy_core import TABLE, toy_model
 
 import cyclecast
@@ -106,3 +107,10 @@ def test_a_string_instruction_costs_its_count_or_says_what_a_byte_costs(predict)
     assert known.cycles == pytest.approx(65536 * TABLE.core.cycles_per_string_byte, rel=0.02)
     assert not known.notes
     assert "0.12 cycles for each byte" in function(predict("f: rep stosb; ret")).notes[0]
+
+
+def test_a_row_with_no_branch_gets_a_counter_that_it_does_not_use(tmp_path):
+    folder = toy_model(tmp_path, rows=ROWS | {"dec r64": _ALU}).folder
+    codes = [assemble(f"imul {register}, {register}") for register in ("rax", "r15")]
+    blocks = cyclecast.predict_blocks(codes, model=folder, definition="loop")
+    assert [(block.instructions, block.cycles) for block in blocks] == [(1, 3), (1, 3)]

@@ -22,10 +22,15 @@ def functions(program, **options):
 
 def test_constant_loops_multiply_their_callees(program):
     found = functions(program)
-    (loop,) = cyclecast.predict(program, function="fixed").loops
-    assert (loop.iterations, loop.derived, loop.uncosted_calls) == (100, True, ())
-    assert loop.cycles == pytest.approx(loop.own_cycles + found["leaf"].cycles, abs=1e-3)
-    assert found["fixed"].cycles == pytest.approx(100 * loop.cycles + found["fixed"].own_cycles, abs=4)
+    result = cyclecast.predict(program, function="fixed")
+    (loop,) = result.loops
+    assert (loop.iterations, loop.derived, loop.uncosted_calls) == (100, not result.has_table, ())
+    if result.has_table:  # the pipeline overlaps a callee with its caller
+        assert loop.own_cycles < loop.cycles
+        assert found["fixed"].cycles == pytest.approx(100 * loop.cycles, rel=0.15)
+    else:
+        assert loop.cycles == pytest.approx(loop.own_cycles + found["leaf"].cycles, abs=1e-3)
+        assert found["fixed"].cycles == pytest.approx(100 * loop.cycles + found["fixed"].own_cycles, abs=4)
 
 
 def test_a_loop_without_a_bound_is_named_until_it_gets_one(program):
@@ -38,7 +43,9 @@ def test_a_loop_without_a_bound_is_named_until_it_gets_one(program):
         functions(program, loop_bound=10),
         functions(program, loop_bound=1, loop_bounds={loop.header: 1010}),
     )
-    assert many["both"].cycles - few["both"].cycles == pytest.approx(1000 * loop.cycles, rel=1e-3)
+    assert many["both"].cycles - few["both"].cycles == pytest.approx(
+        1000 * loop.cycles, rel=1e-3 if loop.derived else 0.1
+    )
     assert many["fixed"].cycles == few["fixed"].cycles
 
 

@@ -78,7 +78,7 @@ def texts(page, selector):
 
 def test_sorting_searching_and_selecting(explained, library):
     page = explained(library)
-    assert "CPU znver5" in page.inner_text("header") and "measured unrolled" in page.inner_text("header")
+    assert "CPU znver5" in page.inner_text("header") and "measured labels" in page.inner_text("header")
     assert column(page, "Function") == [SHOWN, "scale", "each"]
     assert column(page, "Bottleneck") == ["dependency chain", "divides and square roots", ""]
     page.click(".head >> text=Function")

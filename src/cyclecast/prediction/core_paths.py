@@ -24,7 +24,8 @@ _LOOP, _CALL = KINDS.index("loop"), KINDS.index("call")
 
 def is_placed(program: Program) -> bool:
     """Whether the addresses in its code are real. Those of a paste or of raw bytes are made up."""
-    return program.name != UNNAMED and not (isinstance(program, Selection) and program.lines)
+    is_raw = any(function.name == UNNAMED for function in program.functions[:1])
+    return not is_raw and not (isinstance(program, Selection) and program.lines)
 
 
 def price_paths(program: Program, model: Model, bounds: LoopBounds) -> tuple[Costs, dict[Key, Whole]]:

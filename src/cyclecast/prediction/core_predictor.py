@@ -126,12 +126,15 @@ class LoneBlocks:
         costs, first, count = self._costs, self._places.start, self._places.stop - self._places.start
         lengths = (blocks.lengths if self._as_loops else blocks.lengths - blocks.end_in_branch)[:count]
         costs.instructions[self._places], costs.lengths[self._places] = blocks.counts[:count], lengths
-        costs.value[self._places] = 0  # which a block that is only a branch keeps
+        for figures in (costs.value, costs.low, costs.high):
+            figures[self._places] = 0  # which a block that is only a branch keeps
         unseen = forms_among(blocks, self._core.machine.is_guess(blocks.instructions))
         costs.unseen.update({first + block: forms for block, forms in unseen.items() if block < count})
         for block, reason in self._core.refusals(blocks).items():
-            costs.unpriced[first + block], costs.value[first + block], lengths[block] = reason, np.nan, 0
-            costs.unseen.pop(first + block, None)
+            at, lengths[block] = first + block, 0
+            costs.unpriced[at], costs.value[at] = reason, np.nan
+            costs.low[at] = costs.high[at] = np.nan
+            costs.unseen.pop(at, None)
         wanted = lengths.nonzero()[0]
         batches = [slice(0, 1)] * len(wanted)
         if len(wanted) > 1:
@@ -186,9 +189,11 @@ class CorePredictor:
         blocks, definition = decode_blocks(codes, self.card.isa, with_branch=True), self.trained.definition
         counts = blocks.counts
         if definition == "loop" and not (ends := blocks.end_in_branch).all():
-            closing = backend(self.card.isa, "forms").LOOP_END
+            loop_end, registers = backend(self.card.isa, "forms").loop_end, blocks.registers[blocks.encoding]
             closed = [
-                code if is_closed or not code or block in blocks.faults else code + closing
+                code
+                if is_closed or not code or block in blocks.faults
+                else code + loop_end(registers[blocks.starts[block] : blocks.starts[block + 1]].tobytes())
                 for block, (code, is_closed) in enumerate(zip(codes, ends.tolist(), strict=True))
             ]
             blocks = decode_blocks(closed, self.card.isa, with_branch=True)

@@ -7,9 +7,9 @@ from functools import cache
 from cyclecast.isa.instruction import Form, Instruction
 from cyclecast.isa.x86.registers import STACK_POINTER as STACK_POINTER
 
+_FIRST_GENERAL = 2  # rax
 COUNT_REGISTER = 3  # rcx, which a `rep` counts in
 ENTRY_STACK_OFFSET = -8  # from an aligned address, once the call has pushed its return address
-LOOP_END = bytes.fromhex("49ffcf 7500")  # dec r15; jnz: it makes a loop of a block that has no branch
 UNKNOWN_CALLEE = bytes.fromhex("4831d0 c3")  # xor rax, rdx; ret: it gives a result that nothing is known of
 
 # With equal inputs these do not depend on them, or, as moves, cannot be eliminated.
@@ -35,6 +35,12 @@ _WIDTHS = ("r32", "r64", "xmm", "ymm", "zmm", "r16", "r8", "k", "mm")
 _ACCIDENTS = re.compile(
     r"cpuid|s[gil]dt .*|smsw .*|str .*|rep .*|f(?!ence).*|v?movnt(?!dqa).*|v?maskmov(dqu|q).*"
 )
+
+
+def loop_end(used: bytes) -> bytes:
+    """A `dec` and a `jnz`, which make a loop of a block that has no branch and names the `used` registers."""
+    free = next((number for number in range(15, 8, -1) if _FIRST_GENERAL + number not in used), 8)
+    return bytes((0x49, 0xFF, 0xC0 + free, 0x75, 0))
 
 
 def form_of(record: Instruction) -> Form:
