@@ -15,6 +15,7 @@ from cyclecast.core.table import Core
 
 LIMIT = 1.3  # as a factor, either way
 LEAST_ERROR, MOST_LOG_ERROR = 0.004, 1.5
+_UNSURE = 0.015  # the network is surer of the code that it was trained on than it should be of new code
 _SLIGHT = 0.06  # of the limit
 
 _WIDTH, _EMPTY_CALL = map(Core._fields.index, ("width", "empty_call"))
@@ -38,7 +39,7 @@ class Correction(NamedTuple):
         change = np.tanh(change, dtype=np.float64)
         change *= np.minimum(np.abs(change) / _SLIGHT, 1) ** 2  # which leaves a table's round figures round
         corrected = np.maximum(cycles * LIMIT**change, floor(totals, cycles))
-        return corrected, LEAST_ERROR + np.exp(np.minimum(error, MOST_LOG_ERROR) - 3)
+        return corrected, LEAST_ERROR + _UNSURE + np.exp(np.minimum(error, MOST_LOG_ERROR) - 3)
 
 
 def pipeline_cycles(totals: Floats, machine: Machine, are_calls: bool | np.ndarray) -> Floats:
