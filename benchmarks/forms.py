@@ -1,6 +1,6 @@
 """How many chains and independent copies of common instruction forms a model gets within 5%.
 
-TABLE holds loop labels. Its loops that repeat one form are judged, if the call set CALLS uses that form often.
+TABLE holds loop labels. A loop that repeats one form is judged, if the call set CALLS uses that form often.
 """
 
 import argparse

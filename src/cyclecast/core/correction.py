@@ -15,11 +15,12 @@ from cyclecast.core.table import Core
 
 LIMIT = 1.3  # as a factor, either way
 LEAST_ERROR, MOST_LOG_ERROR = 0.004, 1.5
+FORWARDING_SLACK = 1.5  # cycles by which forwarding varies with the moment at which the load comes
 _UNSURE = 0.015  # the network is surer of the code that it was trained on than it should be of new code
 _SLIGHT = 0.06  # of the limit
 
 _WIDTH, _EMPTY_CALL = map(Core._fields.index, ("width", "empty_call"))
-_LEAST_CYCLES, _FORWARDING_SLACK = 0.01, 1.5
+_LEAST_CYCLES = 0.01
 
 
 class Correction(NamedTuple):
@@ -51,7 +52,7 @@ def pipeline_cycles(totals: Floats, machine: Machine, are_calls: bool | np.ndarr
 
 def floor(totals: Floats, cycles: Floats) -> Floats:
     """Forwarding is quicker for a load that comes late, and so is a slowed operation with room to run."""
-    chain = totals[:, TOTAL.chain] - _FORWARDING_SLACK * (
+    chain = totals[:, TOTAL.chain] - FORWARDING_SLACK * (
         totals[:, TOTAL.forwarded] + totals[:, TOTAL.renamed]
     )
     chain -= np.minimum(totals[:, TOTAL.slowed], chain / 2)

@@ -5,18 +5,25 @@ from typing import Any
 import numpy as np
 
 from cyclecast.compiled import Scan
+from cyclecast.core.correction import FORWARDING_SLACK
 from cyclecast.core.machine import Floats
 from cyclecast.core.pipeline import TOTAL
 from cyclecast.core.table import Core
 
 _OPERAND_SPREAD = 0.4  # of the time in divides, which are quicker or slower with their operands
+_CHAIN_BOUND = 0.9  # the share of its cycles from which a path waits for its longest chain
 _GUESS_CYCLES = 10  # by which the row of a like form may be off
 _USUAL_ALIGNMENT, _LINE = 16, 64  # bytes: what `malloc` promises, and a cache line
 
 
 def widened(low: Floats, high: Floats, cycles: Floats, totals: Floats, core: Core) -> tuple[Floats, Floats]:
-    if np.count_nonzero(totals[:, TOTAL.varying]):
-        varying = np.minimum(totals[:, TOTAL.varying], cycles) * _OPERAND_SPREAD
+    if np.count_nonzero(totals[:, [TOTAL.varying, TOTAL.forwarded, TOTAL.renamed]]):
+        forwarded = totals[:, TOTAL.forwarded] + totals[:, TOTAL.renamed] * (core.same_base_forwarding > 1)
+        forwarded *= totals[:, TOTAL.chain] > _CHAIN_BOUND * totals[:, TOTAL.cycles]
+        varying = np.minimum(
+            totals[:, TOTAL.varying] + forwarded * FORWARDING_SLACK / _OPERAND_SPREAD, cycles
+        )
+        varying *= _OPERAND_SPREAD
         low, high = np.minimum(low, cycles - varying), np.maximum(high, cycles + varying)
     return low, np.maximum(high, badly_placed(totals, core))
 

@@ -70,7 +70,7 @@ def _time_once(
 ) -> Iterator[tuple[int, _Reading | None]]:
     """A reading of each kernel, or None for one that ended the process. The rest go on in a new process."""
     while indexes and (seconds := min(deadline - time.monotonic(), _SECONDS_FOR_ALL)) > 0:
-        command = [program, *map(str, indexes)]
+        command = list(map(str, (program, *indexes)))
         try:
             report = subprocess.run(
                 command, stdin=subprocess.DEVNULL, capture_output=True, timeout=seconds

@@ -5,6 +5,7 @@ import time
 import numpy as np
 
 from cyclecast.core.folder import Model
+from cyclecast.labels.kinds import IN_CONTEXT
 from cyclecast.labels.labelled import Labelled
 from cyclecast.labels.pairs import JUDGED_CONTEXT, own_paths
 from cyclecast.prediction.context import context_predictor
@@ -20,7 +21,9 @@ def throughput(model: Model, pairs: Labelled) -> list[float]:
     """
     predictor = context_predictor(model)
     paths, steps = own_paths(pairs.take(np.arange(min(_EXAMPLES, len(pairs)))))
-    context = predictor.network.config.get("context", 0)
+    network = model.card.network("cycles", IN_CONTEXT)
+    assert network is not None
+    context = network.config.get("context", 0)
     windows = paths.contexts(steps, JUDGED_CONTEXT if context is None else context)
     predictor(windows.compacted(), windows.last_steps)
     rates = []
