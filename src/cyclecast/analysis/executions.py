@@ -62,7 +62,7 @@ EXECUTION_COLUMNS = 5
     UNCOUNTED,  # a string instruction whose count is not known
 ) = (1 << bit for bit in range(6, 21))  # the bits below are the step's marks
 
-STORES_IN_FLIGHT, _RECENT_STORES = 256, 4
+STORES_IN_FLIGHT, _RECENT_STORES = 256, 12
 _LINE_BITS, _PAGE, _ORIGIN_BITS, _PAGES = 6, 4096, 32, 16
 _MASK, _HALF = (1 << 62) - 1, 1 << 31
 _FIRST_ADDRESS_ROLE = Read.BASE

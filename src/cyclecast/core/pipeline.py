@@ -488,11 +488,9 @@ def run_pipeline(
                         if flags & (FORWARDED | FAILS_TO_FORWARD):
                             if flags & FAILS_TO_FORWARD:
                                 latency = core[_CORE.failed_forwarding]
-                                if core[_CORE.failed_forwarding_pace]:  # such loads go one at a time
-                                    turn = max(stores[source, _SENT], dispatch)
-                                    loaded += (
-                                        hold(_TRANSFERS, turn, core[_CORE.failed_forwarding_pace]) - turn
-                                    )
+                                if core[_CORE.failed_forwarding_wait]:  # for the store to reach the cache
+                                    written = stores[source, _COMMITTED] - core[_CORE.store_delay]
+                                    loaded = max(loaded, written + core[_CORE.failed_forwarding_wait])
                             elif is_vector or stores[source, _STORED_VECTOR]:
                                 latency = core[_CORE.vector_forwarding]
                             elif flags & SAME_BASE and load_size >= 4:

@@ -87,7 +87,7 @@ class Core(NamedTuple):
     same_base_forwarding: float = 5
     vector_forwarding: float = 7
     failed_forwarding: float = 14
-    failed_forwarding_pace: float = 0
+    failed_forwarding_wait: float = 0
     waits_for_store_addresses: float = 0
     aliasing_reach: float = 16
     aliasing: float = 5

@@ -58,7 +58,7 @@ FIGURES = {
     "same_base_forwarding": Figure(0, 14, 0.5, TOTAL.renamed),
     "vector_forwarding": Figure(2, 14, 0.5, TOTAL.forwarded),
     "failed_forwarding": Figure(6, 30, 1, TOTAL.failed_forwards),
-    "failed_forwarding_pace": Figure(0, 24, 1, TOTAL.failed_forwards),
+    "failed_forwarding_wait": Figure(0, 24, 1, TOTAL.failed_forwards),
     "aliased_store": Figure(0, 4, 0.25, TOTAL.replays),
     "aliasing_reach": Figure(2, 128, 4, TOTAL.aliases),
     "aliasing": Figure(0, 20, 1, TOTAL.aliases),

@@ -227,6 +227,8 @@ class Search:
 
         def bar(row: Row, other: Row) -> _Bar:
             """Ports that were timed or published stay, or they would soak up the pipeline's own errors."""
+            if "updates" in self._inputs[name] and not is_loose:  # its chains time forwarding, which varies
+                return _NEVER
             if is_about_latency(row, other):
                 return _LOOSE if is_loose else _LATENCY
             if is_loose and (first.ports or first.source == "derived"):
@@ -324,6 +326,7 @@ def _inputs_of(record: Instruction) -> set[str]:
     extra = {
         "copies": record.copies,
         "memory": record.load.size,
+        "updates": record.load.size and record.store.size,
         "other_result": Write.OTHER_RESULT in roles,
         "flags_result": roles > {Write.FLAGS},
     }
