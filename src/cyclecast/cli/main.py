@@ -36,7 +36,8 @@ COMMANDS = {
 }
 TRAINING_PACKAGES = {"torch", "onnx"}
 _STANDARD_INPUT = 0
-_WITHOUT_SCIPY = {"predict", "explain", "diff", "profile"}
+_RUN_NO_PROGRAM = {"predict", "explain", "diff"}  # so nothing of the user's inherits their environment
+_WITHOUT_SCIPY = {*_RUN_NO_PROGRAM, "profile"}
 
 
 class _Parser(argparse.ArgumentParser):
@@ -125,6 +126,8 @@ def main(argv: Sequence[str] | None = None) -> int:
 def script() -> NoReturn:
     if _WITHOUT_SCIPY.intersection(sys.argv[1:2]):  # Numba would load SciPy's BLAS, which no scan uses
         sys.modules["scipy.linalg.cython_blas"] = None  # type: ignore[assignment]
+    if _RUN_NO_PROGRAM.intersection(sys.argv[1:2]):  # BLAS's threads would only spin beside the pipeline's
+        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     for name in ("stdout", "stderr"):
         if getattr(sys, name) is None:  # it was closed
             setattr(sys, name, io.StringIO())
