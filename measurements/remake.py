@@ -7,12 +7,12 @@ README.md says what DATA must hold.
 """
 
 import argparse
-import shutil
-import tempfile
 from dataclasses import replace
 from pathlib import Path
 
-from cyclecast.core.folder import open_model, save_model
+from msgspec import structs
+
+from cyclecast.core.folder import CARD, model_files, open_model, save_model
 from cyclecast.core.lookup import BUNDLED
 from cyclecast.core.table import CoreTable
 from cyclecast.corpus.digests import join_digests
@@ -85,16 +85,12 @@ RECIPES = {"icelake-server": ice_lake, "znver5": zen5}
 
 def install(made: Made, folder: Path) -> None:
     """In place of what the folder held, but for its network of unrolled blocks."""
-    with tempfile.TemporaryDirectory() as scratch:
-        card, files = made.card, dict(made.files)
-        if (folder / "card.json").exists():
-            old = open_model(folder)
-            if network := old.card.network("cycles", "unrolled"):
-                card.networks.append(network)
-                files |= {name: old.read(name) for name in network.files}
-        new = save_model(Path(scratch) / "model", card, files)
-        shutil.rmtree(folder, ignore_errors=True)
-        shutil.move(new.folder, folder)
+    card, files = made
+    if (folder / CARD).exists() and (
+        network := (old := open_model(folder)).card.network("cycles", "unrolled")
+    ):
+        card, files = structs.replace(card, networks=[network]), files | model_files(old, network)
+    save_model(folder, card, files, keeps_others=False)
 
 
 def main() -> None:

@@ -5,6 +5,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
+from cyclecast.isa.instruction import Read
+
 PORT_NAMES = "0123456789ABCDEFGHIJKLMN"
 MOST_PORT_SETS = 6  # in one row
 NO_WAIT = -1.0  # as a latency: the instruction does not wait for that input
@@ -122,6 +124,11 @@ class CoreTable:
     bypasses: Mapping[tuple[str, str], float]  # extra cycles, from one of DOMAINS to another
     rows: Mapping[str, Row]  # by the names that an instruction set's `forms` module gives
     memory: Mapping[str, float] = field(default_factory=dict)  # its caches, and what a miss costs
+
+
+def input_name(role: int) -> str:
+    """The column of a row that gives the latency from a register that is read for this reason."""
+    return INPUTS[role - (role >= Read.CARRY)]
 
 
 def port_set_text(ports: int) -> str:

@@ -14,7 +14,6 @@ from cyclecast.isa.tabulating import record_test
 Floats = NDArray[np.float64]
 
 UNSEEN_FACTOR = 2.0  # held-out data says little about an instruction that no label held
-_FIGURES = "value", "low", "high", "predicted_error"
 _FLAGS = "unpriced", "unseen", "notes"
 _CHUNK_BYTES = 200_000  # decoded at once, while other cores price the chunk before
 
@@ -55,9 +54,13 @@ class Costs:
                 costs.unseen[entry] = unseen[block]
         return costs
 
+    @property
+    def _figures(self) -> tuple[Floats, ...]:
+        return self.value, self.low, self.high, self.predicted_error
+
     def copy_twins(self, places: Integers, firsts: Integers) -> None:
         """Give these blocks the figures of the like ones that were priced for them."""
-        for column in (self.value, self.low, self.high, self.predicted_error):
+        for column in self._figures:
             column[places] = column[firsts]
         if self.notes:
             for twin in np.flatnonzero(np.isin(firsts, list(self.notes))).tolist():
@@ -65,8 +68,8 @@ class Costs:
 
     def put(self, places: Sequence[int], other: "Costs") -> None:
         """Let `other`'s entries replace these."""
-        for name in _FIGURES:
-            getattr(self, name)[places] = getattr(other, name)
+        for column, given in zip(self._figures, other._figures, strict=True):
+            column[places] = given
         self.raised.difference_update(places)
         for name in _FLAGS:
             own = getattr(self, name)

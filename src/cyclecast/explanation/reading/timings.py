@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from cyclecast.core.machine import Machine
 from cyclecast.core.pipeline import MOST_OPERATIONS
-from cyclecast.core.table import INPUTS, Row, ports_text
+from cyclecast.core.table import Row, input_name, ports_text
 from cyclecast.explanation.reading.units import BRANCHING, LOADS, STORE_ADDRESSES, STORES, Kinds, Units
 from cyclecast.explanation.result import GUESSED, Timing
 from cyclecast.isa import backend
@@ -114,11 +114,6 @@ class Timings:
         needless = roles & {Read.DOUBTFUL, *[Read.MERGED] * self.glossary.writes_in_part(record)}
         needless |= {Read.DOUBTFUL} if row.latency_from("destination") >= 0 else set()
         return Work(record, form, row, operations, kinds, frozenset(needless), timing)
-
-
-def input_name(role: int) -> str:
-    """The column of a row that gives the latency from a register that is read for this reason."""
-    return INPUTS[role - (role >= Read.CARRY)]
 
 
 @lru_cache(maxsize=32)

@@ -19,7 +19,7 @@ from cyclecast.analysis.executions import ROW
 from cyclecast.core.correction import pipeline_cycles
 from cyclecast.core.machine import Floats, Machine, row_numbers
 from cyclecast.core.pipeline import TOTAL
-from cyclecast.core.table import DOMAINS, INPUTS, Core, CoreTable, Row
+from cyclecast.core.table import DOMAINS, Core, CoreTable, Row, input_name
 from cyclecast.isa import backend
 from cyclecast.isa.blocks import Integers
 from cyclecast.isa.instruction import Instruction, Read, Write
@@ -319,7 +319,7 @@ class Search:
 
 def _inputs_of(record: Instruction) -> set[str]:
     """With the results that it has besides the first."""
-    names = {INPUTS[role - (role >= Read.CARRY)] for _, role in record.reads if role < Read.BASE}
+    names = {input_name(role) for _, role in record.reads if role < Read.BASE}
     roles = {role for _, role in record.writes}
     if Write.RESULT in roles and not {"first", "merged", "unneeded"} & names:
         names.add("destination")
